@@ -1,0 +1,1 @@
+//! The agent loop, subtask pipeline and write transaction behind depute.

@@ -1,0 +1,3 @@
+//! Hand coding work to cheaper or narrower AI agents, and prove the result.
+
+fn main() {}

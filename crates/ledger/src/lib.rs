@@ -1,0 +1,1 @@
+//! depute's record of tasks, spend and undo, in SQLite.

@@ -1,0 +1,1 @@
+//! Confined processes, atomic workspace writes, search and isolated copies for AI agents.

@@ -1,0 +1,1 @@
+//! A scripted model server and scratch workspaces for depute's tests.

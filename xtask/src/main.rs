@@ -1,0 +1,3 @@
+//! Development tasks for depute.
+
+fn main() {}
