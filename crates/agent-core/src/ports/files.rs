@@ -1,0 +1,63 @@
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use depute_protocol::{
+    Contents, FileChange, FileError, Found, GrepHit, GrepQuery, LockMode, LockName,
+};
+
+/// Whether a search may show the file at a real path.
+pub type Visible<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+/// A workspace's files. This port applies no policy: judge a path between `resolve` and its use.
+///
+/// The other methods take real paths, and fail rather than follow a symlink that has appeared in
+/// one since it was resolved.
+pub trait Files: Send + Sync {
+    /// The workspace's real path.
+    fn root(&self) -> &Path;
+
+    /// The real path of `path`, which is absolute or relative to the root. Every symlink is
+    /// followed, a dangling one too. The result need not exist or be inside the workspace.
+    fn resolve(&self, path: &Path) -> Result<PathBuf, FileError>;
+
+    /// What `path` holds, or `None` if nothing is there. A folder or a special file is an error.
+    fn read(&self, path: &Path, max_bytes: u64) -> Result<Option<Contents>, FileError>;
+
+    /// Fails if a write to `path` is sure to, as for a read-only file or folder.
+    fn check_writable(&self, path: &Path) -> Result<(), FileError>;
+
+    /// Makes one change, atomically and durably, if the path still holds `change.before`. Creates
+    /// parent folders and keeps the file's permissions.
+    fn apply(&self, change: &FileChange) -> Result<(), FileError>;
+
+    /// How many of `path`'s parent folders do not exist.
+    fn missing_parents(&self, path: &Path) -> usize;
+
+    /// Removes the nearest `count` parents of `path`, as far as they are empty.
+    fn remove_empty_parents(&self, path: &Path, count: usize);
+
+    /// Searches files that are not ignored.
+    fn grep(&self, query: &GrepQuery, visible: Visible<'_>) -> Result<Found<GrepHit>, FileError>;
+
+    /// The files under the folder `base` that match `pattern` and are not ignored.
+    fn glob(
+        &self,
+        base: &Path,
+        pattern: &str,
+        limit: usize,
+        visible: Visible<'_>,
+    ) -> Result<Found<PathBuf>, FileError>;
+}
+
+/// Holds a lock until it is dropped or the process dies.
+pub type LockGuard = Box<dyn Send + Sync>;
+
+/// Locks that hold across processes. Within one process, waiters are served in order.
+#[async_trait]
+pub trait Locks: Send + Sync {
+    /// Waits for a lock.
+    async fn acquire(&self, name: LockName, mode: LockMode) -> Result<LockGuard, FileError>;
+
+    /// Takes a lock only if it is free now.
+    fn try_acquire(&self, name: LockName, mode: LockMode) -> Result<Option<LockGuard>, FileError>;
+}

@@ -1,0 +1,33 @@
+//! What the core needs from the outside world. The core itself does no I/O.
+//!
+//! The synchronous methods return within the time of a disk operation; whatever can wait for long
+//! is `async`, and stops when its future is dropped.
+
+mod editor;
+mod files;
+mod ledger;
+mod models;
+mod policy;
+mod sandbox;
+
+use std::sync::Arc;
+
+pub use editor::{EditRefusal, Editor, RefusalKind};
+pub use files::{Files, LockGuard, Locks, Visible};
+pub use ledger::Ledger;
+pub use models::{ModelCall, Models};
+pub use policy::Policy;
+pub use sandbox::{IsolatedCopy, Sandbox, SandboxError, Shell, Snapshot};
+
+/// One implementation of each port, for one workspace.
+#[derive(Clone)]
+#[expect(missing_docs, reason = "each field is its trait")]
+pub struct Ports {
+    pub editor: Arc<dyn Editor>,
+    pub files: Arc<dyn Files>,
+    pub ledger: Arc<dyn Ledger>,
+    pub locks: Arc<dyn Locks>,
+    pub models: Arc<dyn Models>,
+    pub policy: Arc<dyn Policy>,
+    pub sandbox: Arc<dyn Sandbox>,
+}

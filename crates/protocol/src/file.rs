@@ -1,0 +1,135 @@
+//! Files, changes to them, and searches.
+//!
+//! A "real" path is absolute and holds no `..` and no symlink before its last component.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What a path holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contents {
+    /// A file's bytes, or a symlink's target.
+    pub bytes: Arc<[u8]>,
+    /// The kind of entry.
+    pub kind: FileKind,
+}
+
+impl Contents {
+    /// A regular file that has `bytes` and is otherwise like `old`.
+    pub fn replacing(old: Option<&Self>, bytes: &[u8]) -> Self {
+        let executable = old.is_some_and(|old| old.kind == FileKind::Executable);
+        let kind = if executable { FileKind::Executable } else { FileKind::Regular };
+        Self { bytes: bytes.into(), kind }
+    }
+}
+
+crate::named_enum! {
+    /// The kinds of entry that depute tracks, which are the ones that git does.
+    FileKind {
+        /// A file.
+        Regular = "regular",
+        /// A file that its owner may run.
+        Executable = "executable",
+        /// A symbolic link.
+        Symlink = "symlink",
+    }
+}
+
+/// One path going from one state to another. `None` means that nothing is there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileChange {
+    /// The real path.
+    pub path: PathBuf,
+    /// What it held.
+    pub before: Option<Contents>,
+    /// What it is to hold.
+    pub after: Option<Contents>,
+}
+
+/// What an agent changed, as seen on disk.
+#[derive(Clone, Debug, Default)]
+pub struct ObservedChanges {
+    /// The changes whose starting point is known, in path order.
+    pub changes: Vec<FileChange>,
+    /// Changes to an isolated copy whose original changed too, so that no common starting point is
+    /// known. Here `before` is `None`.
+    pub diverged: Vec<FileChange>,
+    /// Changed files that are too large to track.
+    pub too_large: Vec<PathBuf>,
+}
+
+/// Why a file operation failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FileError {
+    /// The file is not what the writer last saw.
+    #[error("{} changed since it was read", .0.display())]
+    Changed(PathBuf),
+    /// The file is larger than the reader allows.
+    #[error("{} has {size} bytes, over the limit of {limit}", path.display())]
+    TooLarge {
+        /// The file.
+        path: PathBuf,
+        /// Its size in bytes.
+        size: u64,
+        /// The most that was allowed.
+        limit: u64,
+    },
+    /// Anything else. The text names the path, the cause and the next step.
+    #[error("{0}")]
+    Other(String),
+}
+
+/// A search of file contents.
+#[derive(Clone, Debug, Default)]
+pub struct GrepQuery {
+    /// A regular expression.
+    pub pattern: String,
+    /// The real path of the file or folder to search.
+    pub path: PathBuf,
+    /// Search only files that match this glob.
+    pub glob: Option<String>,
+    /// Whether letter case is ignored.
+    pub ignore_case: bool,
+    /// The most lines to return.
+    pub limit: usize,
+}
+
+/// A line that a search found.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GrepHit {
+    /// The file's real path.
+    pub path: PathBuf,
+    /// The line's number, from 1.
+    pub line: u64,
+    /// The line, shortened if it is very long.
+    pub text: String,
+}
+
+/// The first results of a search, in a stable order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found<T> {
+    /// No more than the limit.
+    pub items: Vec<T>,
+    /// How many there are in all.
+    pub total: usize,
+}
+
+/// What a lock guards. Take locks in the order of these variants, and files in path order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LockName {
+    /// The right to run an executor in a workspace, by the workspace's real path.
+    Executors(PathBuf),
+    /// The queue of tasks on a file, by its real path.
+    File(PathBuf),
+    /// Writes to a workspace, by its real path.
+    Workspace(PathBuf),
+}
+
+/// Whether others may hold a lock at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    /// Other shared holders may.
+    Shared,
+    /// Nobody may.
+    Exclusive,
+}
