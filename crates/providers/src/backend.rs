@@ -1,0 +1,101 @@
+//! One attempt on one model. Ranking, deadlines, retries and accounts are the registry's work.
+
+use async_trait::async_trait;
+use depute_protocol::{Effort, EventKind, Message, Prompt, Turn, Usage};
+
+use crate::Failure;
+
+/// A way to reach models: an HTTP API, a CLI or the embedded engine.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Makes one attempt, with no retry and no deadline of its own. Dropping the future must end
+    /// the connection or process. A reply that is cut off or refused is a [`Failure`].
+    async fn call(&self, call: Call<'_>) -> Result<Reply, Failure>;
+
+    /// Asks a server what it serves. Only providers whose description sets `probed` are asked, and
+    /// only when they could serve a request. `model` is the one wanted, if that is settled.
+    async fn probe(&self, model: Option<&str>) -> Result<Served, Failure> {
+        Ok(Served { model: model.map(str::to_owned), context_window: None })
+    }
+}
+
+/// What a [`Backend`] is asked to do.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// The model's id, in the provider's spelling.
+    pub model: &'a str,
+    /// What the model is shown. It has tools only if the provider's description says that it can.
+    pub prompt: Prompt<'a>,
+    /// Already left out if the catalogue says that this model rejects it.
+    pub effort: Option<Effort>,
+    /// The most tokens that the reply may take, where config or the catalogue gives a limit.
+    pub max_output_tokens: Option<u64>,
+    /// The model's context window in tokens, where known.
+    pub context_window: Option<u64>,
+    /// Takes `Text`, `Download` and `Notice` events. Each also counts as progress.
+    pub emit: &'a (dyn Fn(EventKind) + Sync),
+    /// Says that the model is at work, so that it is not taken for hung.
+    pub progress: &'a (dyn Fn() + Sync),
+}
+
+impl Call<'_> {
+    /// Streams a piece of the reply. If a backend streams none, the registry sends the whole text.
+    pub fn text(&self, text: &str) {
+        if !text.is_empty() {
+            (self.emit)(EventKind::Text { text: text.to_owned() });
+        }
+    }
+}
+
+/// A complete turn. The registry fails it if it is empty and no tools were on offer.
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    /// What the model said.
+    pub turn: Turn,
+    /// The provider's own counts. With none, the registry estimates them.
+    pub usage: Option<Usage>,
+    /// The provider's own charge in USD. With none, the registry prices the tokens.
+    pub cost_usd: Option<f64>,
+    /// The model that really answered, if the one asked for is an alias.
+    pub model: Option<String>,
+}
+
+impl Reply {
+    /// A reply that is only text.
+    pub fn text(text: impl Into<String>, usage: Option<Usage>) -> Self {
+        Self { turn: Turn { text: text.into(), ..Turn::default() }, usage, ..Self::default() }
+    }
+}
+
+/// What a server says about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Served {
+    /// The model to use.
+    pub model: Option<String>,
+    /// That model's context window in tokens, as it is loaded.
+    pub context_window: Option<u64>,
+}
+
+/// The usual number of tokens in this many bytes of code or English.
+pub fn estimate_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
+
+/// The usual number of tokens in a prompt of this size.
+pub fn estimate_prompt_tokens(prompt: Prompt<'_>) -> u64 {
+    /// A stand-in for a tool's schema, which would have to be serialised to be measured.
+    const SCHEMA_BYTES: usize = 200;
+
+    let tools = prompt.tools.iter().map(|tool| tool.description.len() + SCHEMA_BYTES);
+    let messages = prompt.messages.iter().map(|message| match message {
+        Message::User(text) => text.len(),
+        Message::Assistant(turn) => turn_bytes(turn),
+        Message::ToolResults(results) => results.iter().map(|result| result.content.len()).sum(),
+    });
+    estimate_tokens(prompt.system.len() + tools.chain(messages).sum::<usize>())
+}
+
+pub(crate) fn turn_bytes(turn: &Turn) -> usize {
+    let calls = turn.calls.iter().map(|call| call.name.len() + call.arguments.len());
+    turn.text.len() + calls.sum::<usize>()
+}

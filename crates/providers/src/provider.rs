@@ -1,0 +1,102 @@
+//! How a provider presents itself to the registry.
+
+use std::sync::Arc;
+
+use depute_protocol::Billing;
+use serde::Serialize;
+
+use crate::{Backend, TierModels, catalog};
+
+/// A provider, ready to be registered.
+#[derive(Clone)]
+pub struct Provider {
+    /// What it is.
+    pub description: Description,
+    /// How to call it.
+    pub backend: Arc<dyn Backend>,
+}
+
+/// A provider's defaults. The registry lays `[providers.ID]` over them: `enabled`, `name`,
+/// `billing`, `models`, `prices`, `tools`, `max_parallel` and `context_window`.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// Its name in config, in `provider_id` and in `--model`.
+    pub id: String,
+    /// Its name for people.
+    pub name: String,
+    /// How it is reached.
+    pub kind: Kind,
+    /// Its program or address, for reports.
+    pub location: Option<String>,
+    /// Whether it can be used, and why.
+    pub availability: Availability,
+    /// How it is paid.
+    pub billing: Billing,
+    /// Its model for each tier that it serves.
+    pub models: TierModels,
+    /// Whether it can be offered tools.
+    pub tools: bool,
+    /// The most calls that one process makes to it at once.
+    pub max_parallel: usize,
+    /// Whether it can tell that a reply stopped at the output limit.
+    pub detects_cut_off: bool,
+    /// The context window in tokens, if it is the same for all of its models.
+    pub context_window: Option<u64>,
+    /// Whether [`Backend::probe`] must be asked if it is up and what it serves.
+    pub probed: bool,
+    /// How to log in or give it a key, such as ``run `codex login` ``.
+    pub login: String,
+    /// The variables that hold its keys. Their values are removed from every message.
+    pub key_variables: Vec<String>,
+}
+
+impl Description {
+    /// A provider that is on, with the usual values for its kind and its tiers from the catalogue.
+    pub fn new(id: &str, name: &str, kind: Kind, billing: Billing) -> Self {
+        Self {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            kind,
+            location: None,
+            availability: Availability::On("named in config".to_owned()),
+            billing,
+            models: catalog::tiers(id),
+            tools: kind == Kind::Http,
+            max_parallel: match kind {
+                Kind::Http => 64,
+                Kind::Cli => 4,
+                Kind::Embedded => 1,
+            },
+            detects_cut_off: true,
+            context_window: None,
+            probed: false,
+            login: format!("log in to {name}"),
+            key_variables: Vec::new(),
+        }
+    }
+}
+
+/// How a provider is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Over HTTP.
+    Http,
+    /// By starting a program.
+    Cli,
+    /// In this process. It serves only when named, or as the last resort.
+    Embedded,
+}
+
+/// Whether a provider can be used. Each text is a short clause that says why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Availability {
+    /// It can: "found on PATH".
+    On(String),
+    /// It is installed, but stays off until config sets `enabled = true`.
+    OptIn(String),
+    /// It lacks something: "`codex` is not on PATH".
+    Missing(String),
+    /// Config turned it off.
+    Disabled,
+}

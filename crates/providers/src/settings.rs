@@ -1,0 +1,122 @@
+//! The config keys `discover`, `prefer_free` and `[providers.*]`.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+
+use depute_protocol::{Billing, Tier};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Which providers there are, and how they rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Look for AI CLIs, API keys and local servers. With `false`, only the providers named in
+    /// config are used.
+    pub discover: bool,
+    /// Rank free providers first, then subscriptions, then metered ones. With `false`, rank on list
+    /// price alone.
+    pub prefer_free: bool,
+    /// Your own providers, and changes to the built-in ones, by id.
+    pub providers: BTreeMap<String, ProviderSettings>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { discover: true, prefer_free: true, providers: BTreeMap::new() }
+    }
+}
+
+impl Settings {
+    /// Whether to look for the built-in provider `id`: it is discovered or named in config, and
+    /// config does not give its id to a provider with a `command` of the user's own.
+    pub fn wants_built_in(&self, id: &str) -> bool {
+        self.providers.get(id).map_or(self.discover, |provider| provider.command.is_none())
+    }
+}
+
+/// One provider. For a built-in provider, each key that is left out keeps its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    /// `true` turns on an opt-in provider; `false` turns any provider off.
+    pub enabled: Option<bool>,
+    /// The name shown in answers and reports.
+    pub name: Option<String>,
+    /// The HTTP API that it speaks.
+    pub api: Option<Api>,
+    /// The API's address, such as `http://127.0.0.1:8080/v1`.
+    pub base_url: Option<String>,
+    /// The environment variable that holds its key.
+    pub api_key_env: Option<String>,
+    /// In place of `api`: a program and its arguments. It reads the prompt from stdin and writes
+    /// the reply to stdout.
+    pub command: Option<Vec<String>>,
+    /// Its model for each tier that it serves.
+    pub models: TierModels,
+    /// Prices by model id, in USD per million tokens.
+    pub prices: BTreeMap<String, Price>,
+    /// How it is paid. Your own providers are `metered`, or `free` if all their prices are zero.
+    pub billing: Option<Billing>,
+    /// The most calls at once from one process: 64 over HTTP, 4 for a CLI.
+    pub max_parallel: Option<NonZeroU32>,
+    /// Its models' context window, in tokens.
+    pub context_window: Option<NonZeroU64>,
+    /// The most tokens in one reply.
+    pub max_output_tokens: Option<NonZeroU64>,
+    /// `false` if its models cannot call tools, which keeps agents away from it.
+    pub tools: Option<bool>,
+    /// Seconds of silence after which a call counts as hung. The default is 300.
+    pub idle_timeout: Option<NonZeroU32>,
+}
+
+/// An HTTP API for models.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Api {
+    /// OpenAI Chat Completions, which most compatible servers speak.
+    #[serde(rename = "openai-chat")]
+    OpenAiChat,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    OpenAiResponses,
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic")]
+    Anthropic,
+}
+
+/// A model id for each tier. A tier with none is not served.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TierModels {
+    /// The model for the low tier.
+    pub low: Option<String>,
+    /// The model for the medium tier.
+    pub medium: Option<String>,
+    /// The model for the high tier.
+    pub high: Option<String>,
+}
+
+impl TierModels {
+    /// The model for `tier`.
+    pub fn get(&self, tier: Tier) -> Option<&str> {
+        match tier {
+            Tier::Low => self.low.as_deref(),
+            Tier::Medium => self.medium.as_deref(),
+            Tier::High => self.high.as_deref(),
+        }
+    }
+}
+
+/// A model's price, in USD per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// Prompt tokens.
+    pub input: f64,
+    /// Reply tokens.
+    pub output: f64,
+    /// Prompt tokens read from the cache. The default is `input`.
+    pub cache_read: Option<f64>,
+    /// Prompt tokens written to the cache. The default is `input`.
+    pub cache_write: Option<f64>,
+}
