@@ -1,3 +1,17 @@
-//! Hand coding work to cheaper or narrower AI agents, and prove the result.
+//! The `depute` command: it parses arguments, loads config, wires the crates and renders.
 
-fn main() {}
+mod adapters;
+mod args;
+mod commands;
+mod config;
+mod context;
+mod failure;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    commands::run(args::Cli::parse()).unwrap_or_else(|error| failure::report(&error))
+}

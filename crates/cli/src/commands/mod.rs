@@ -1,0 +1,93 @@
+//! One module for each subcommand.
+
+pub mod apply;
+pub mod doctor;
+pub mod generate;
+pub mod mcp;
+pub mod policy;
+pub mod providers;
+pub mod run;
+pub mod sandbox;
+pub mod setup;
+pub mod spend;
+pub mod subtask;
+pub mod task;
+pub mod tasks;
+pub mod trust;
+pub mod undo;
+pub mod wave;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::args::Cli;
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Have a cheap model answer a prompt or write one file, until a gate passes
+    Subtask(subtask::Args),
+    /// Run many subtasks at once, from a JSON file
+    Wave(wave::Args),
+    /// Start the parent agent; without a prompt, a conversation
+    Run(run::Args),
+    /// Run one explorer or executor
+    Task(task::Args),
+    /// Serve depute's tools over MCP, on stdio
+    Mcp(mcp::Args),
+    /// Apply a model's reply, read from stdin, to a file
+    Apply(apply::Args),
+    /// Ask the approval policy about a command
+    Policy(policy::Args),
+    /// Run a program in the sandbox
+    Sandbox(sandbox::Args),
+    /// Show the routing order and each provider's health
+    Providers(providers::Args),
+    /// Show what is enforced, what is wrong and how to fix it
+    Doctor(doctor::Args),
+    /// Register depute with an MCP host
+    Setup(setup::Args),
+    /// Accept this project's depute.toml
+    Trust(trust::Args),
+    /// List recent tasks, or show one
+    Tasks(tasks::Args),
+    /// Show cost by day, provider and tier
+    Spend(spend::Args),
+    /// Take back a task's changes
+    Undo(undo::Args),
+    /// Print shell completions, the man page or the config schema
+    Generate(generate::Args),
+}
+
+pub fn run(Cli { command, globals }: Cli) -> Result<ExitCode> {
+    let context = || Context::load(globals.clone());
+    match command {
+        Command::Subtask(args) => subtask::run(args, &context()?),
+        Command::Wave(args) => wave::run(args, &context()?),
+        Command::Run(args) => run::run(args, &context()?),
+        Command::Task(args) => task::run(args, &context()?),
+        Command::Mcp(args) => mcp::run(args, &globals),
+        Command::Apply(args) => apply::run(args, &context()?),
+        Command::Policy(args) => policy::run(args, &context()?),
+        Command::Sandbox(args) => sandbox::run(args, &context()?),
+        Command::Providers(args) => providers::run(args, &context()?),
+        Command::Doctor(args) => doctor::run(args, &globals),
+        Command::Setup(args) => setup::run(args, &context()?),
+        Command::Trust(args) => trust::run(args, &globals),
+        Command::Tasks(args) => tasks::run(args, &context()?),
+        Command::Spend(args) => spend::run(args, &context()?),
+        Command::Undo(args) => undo::run(args, &context()?),
+        Command::Generate(args) => generate::run(args, &globals),
+    }
+}
+
+/// Runs `work` on a runtime that lets adapters block in place.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A read of stdin may still be blocking a thread.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,8 @@
+//! `depute run`
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`depute run` is not built yet")
+}

@@ -1,0 +1,8 @@
+//! `depute sandbox`
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`depute sandbox` is not built yet")
+}

@@ -1,0 +1,8 @@
+//! `depute undo`
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`depute undo` is not built yet")
+}
