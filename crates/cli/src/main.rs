@@ -13,5 +13,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    depute_sandbox::launcher_hook();
     commands::run(args::Cli::parse()).unwrap_or_else(|error| failure::report(&error))
 }

@@ -1,1 +1,2 @@
 //! The real binary, in an empty world.
+mod process;

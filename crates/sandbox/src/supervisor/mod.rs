@@ -1,0 +1,104 @@
+//! The supervisor: a second copy of the running program, which starts jobs and sees that all of
+//! their processes end. It notices its parent's death by a socket closing, so SIGKILL is covered.
+
+mod serve;
+pub(crate) mod signals;
+mod tree;
+pub(crate) mod wire;
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use wire::{Ended, Job, Reply, Request};
+
+const FLAG: &str = "--depute-supervisor";
+
+/// Becomes a supervisor and never returns, if this process was started as one.
+///
+/// Call it first in `main`, before any thread starts or any file is opened.
+pub fn launcher_hook() {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
+        let parent_left = serve::serve().is_err_and(|e| e.kind() == io::ErrorKind::UnexpectedEof);
+        std::process::exit(if parent_left { 0 } else { 125 });
+    }
+}
+
+/// The program that is started as a supervisor. The default is the running program.
+#[derive(Clone, Debug, Default)]
+pub struct Launcher(Option<PathBuf>);
+
+impl Launcher {
+    /// Another program whose `main` calls [`launcher_hook`]. A test harness needs this.
+    pub fn at(program: impl Into<PathBuf>) -> Self {
+        Self(Some(program.into()))
+    }
+
+    fn program(&self) -> io::Result<PathBuf> {
+        match &self.0 {
+            Some(program) => Ok(program.clone()),
+            // This name still works after an upgrade has replaced the file.
+            None if cfg!(target_os = "linux") => Ok("/proc/self/exe".into()),
+            None => std::env::current_exe(),
+        }
+    }
+}
+
+/// The parent's handle on a supervisor. Dropping it ends the supervisor and its job.
+#[derive(Debug)]
+pub(crate) struct Supervisor {
+    socket: UnixStream,
+    pid: Option<Pid>,
+}
+
+impl Supervisor {
+    pub fn start(launcher: &Launcher) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let child = Command::new(launcher.program()?)
+            .arg0("depute")
+            .arg(FLAG)
+            .env_clear()
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Self { socket, pid: Some(Pid::from_raw(child.id().cast_signed())) })
+    }
+
+    /// Starts a job. `stdio` is its stdout, its stderr and, unless that is to be empty, its stdin.
+    pub fn run(&self, job: Job, stdio: &[BorrowedFd<'_>]) -> io::Result<()> {
+        wire::send(&self.socket, &Request::Run(job), stdio)
+    }
+
+    /// Waits until the job's processes have ended. It can be dropped and called again.
+    pub async fn ended(&self) -> io::Result<Ended> {
+        let socket = self.socket.try_clone()?;
+        #[expect(unsafe_code)]
+        // SAFETY: the registration owns its copy of the descriptor, which therefore outlives it.
+        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+        let _ready = socket.readable().await?;
+        match wire::receive(&self.socket)?.0 {
+            Reply::Ended(ended) => Ok(ended),
+            Reply::NotStarted(errno) => Err(io::Error::from_raw_os_error(errno)),
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        if let Some(pid) = self.pid {
+            // It may take a second to go, and must not be left a zombie.
+            let _ = std::thread::Builder::new().spawn(move || wire::retry(|| waitpid(pid, None)));
+        }
+    }
+}
