@@ -1,3 +1,49 @@
 //! Development tasks for depute.
 
-fn main() {}
+mod bench;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+/// Development tasks for depute.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Measure depute beside its peers
+    Bench(bench::Args),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
+    }
+}
+
+/// The root of the checkout.
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().map(Path::to_owned).unwrap_or_default()
+}
+
+/// A cargo command that runs in the root of the checkout.
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root());
+    command
+}
+
+/// Runs `command`, and fails unless it succeeds.
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed: {status}");
+    Ok(())
+}
+
+/// Builds depute as users do, and gives the binary's path.
+fn release_binary() -> Result<PathBuf> {
+    run(cargo().args(["build", "--release", "--locked", "--package", "depute"]))?;
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    Ok(root().join(target).join("release/depute"))
+}

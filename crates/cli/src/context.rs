@@ -48,9 +48,13 @@ impl Context {
 impl Paths {
     pub fn find(globals: &Globals) -> Result<Self> {
         let named = globals.workspace.as_deref().unwrap_or(Path::new("."));
-        let workspace = named.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-            Usage(format!("the workspace {} is not a folder; name one with -C", named.display()))
-        })?;
+        let workspace =
+            named.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
+                Usage(format!(
+                    "the workspace {} is not a folder; name one with -C",
+                    named.display()
+                ))
+            })?;
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Usage("there is no home folder; set HOME".into()))?;
         let state_base = base.state_dir().unwrap_or_else(|| base.data_dir());

@@ -19,7 +19,6 @@ pub struct Config {
     // Approval
     /// Commands that agents may run unasked, added to the default list.
     pub trust: Vec<String>,
-
     // Subtasks
 
     // Agents

@@ -51,7 +51,10 @@ impl ProjectConfig {
             .create(&self.acceptances)
             .and_then(|()| std::fs::write(&marker, []))
             .with_context(|| {
-                format!("cannot write {}; set DEPUTE_STATE_DIR to a writable folder", marker.display())
+                format!(
+                    "cannot write {}; set DEPUTE_STATE_DIR to a writable folder",
+                    marker.display()
+                )
             })
     }
 
