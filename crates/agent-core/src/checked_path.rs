@@ -1,0 +1,56 @@
+//! The only way from a path that a model or a caller names to one that depute uses.
+
+use std::path::{Path, PathBuf};
+
+use depute_protocol::Access;
+
+use crate::ports::{Files, Policy};
+use crate::{ErrorCode, Failure};
+
+/// A real path that the policy allows.
+#[derive(Clone, Debug)]
+pub(crate) struct CheckedPath {
+    real: PathBuf,
+    shown: String,
+    inside: bool,
+}
+
+impl CheckedPath {
+    pub(crate) fn new(
+        files: &dyn Files,
+        policy: &dyn Policy,
+        named: &Path,
+        access: Access,
+    ) -> Result<Self, Failure> {
+        let refuse = |code, details: String| {
+            Failure::new(code, details).with("requested_path", named.to_string_lossy())
+        };
+        let real = files
+            .resolve(named)
+            .map_err(|error| refuse(ErrorCode::InvalidTargetPath, error.to_string()))?;
+        let verdict = policy.judge_path(&real, access);
+        if !verdict.is_allowed() {
+            return Err(refuse(ErrorCode::PathTraversalRejected, verdict.reason));
+        }
+        let inside = real.starts_with(files.root());
+        Ok(Self { shown: shown(files.root(), &real), real, inside })
+    }
+
+    pub(crate) fn real(&self) -> &Path {
+        &self.real
+    }
+
+    /// The path for prompts, diffs and messages.
+    pub(crate) fn shown(&self) -> &str {
+        &self.shown
+    }
+
+    pub(crate) fn is_inside_workspace(&self) -> bool {
+        self.inside
+    }
+}
+
+/// `path` relative to `root`, or whole if it lies elsewhere.
+pub(crate) fn shown(root: &Path, path: &Path) -> String {
+    path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned()
+}

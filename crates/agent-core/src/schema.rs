@@ -1,0 +1,86 @@
+//! Tool arguments: one type gives the schema that is offered and parses what comes back.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::Deserializer;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{ErrorCode, Failure};
+
+/// The keywords that every model API and MCP host accepts.
+const PORTABLE_KEYWORDS: &[&str] =
+    &["type", "properties", "required", "description", "enum", "items"];
+
+/// A flat, lean JSON Schema for `T`. Optional fields are not required, and never null.
+pub fn for_arguments<T: JsonSchema>() -> Value {
+    let mut schema = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(keep_portable))
+        .into_generator()
+        .into_root_schema_for::<T>();
+    // The tool has a description of its own.
+    schema.remove("description");
+    schema.remove("$schema");
+    schema.to_value()
+}
+
+fn keep_portable(schema: &mut Schema) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|keyword, _| PORTABLE_KEYWORDS.contains(&keyword.as_str()));
+    if let Some(Value::Array(values)) = keywords.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(kind) = keywords.get_mut("type")
+        && let Some(plain) = kind.as_array().and_then(|kinds| kinds.iter().find(|k| *k != "null"))
+    {
+        *kind = plain.clone();
+    }
+    if let Some(Value::String(description)) = keywords.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+/// Reads arguments from JSON text. Empty text means no arguments.
+pub fn parse_text<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let value: Value =
+        serde_json::from_str(if text.is_empty() { "{}" } else { text }).map_err(|error| {
+            Failure::new(ErrorCode::InvalidArgument, format!("not valid JSON: {error}"))
+        })?;
+    parse(value)
+}
+
+/// Reads arguments from a JSON value. A failure names the argument and what it should be.
+pub fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T, Failure> {
+    drop_nulls(&mut arguments);
+    deserialize(arguments)
+}
+
+/// Models and hosts often send null for an argument that they mean to leave out.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn deserialize<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(source).map_err(|error| {
+        let path = error.path().to_string();
+        let code = match path.rsplit('.').next() {
+            Some("mode") => ErrorCode::InvalidMode,
+            Some("timeout") => ErrorCode::InvalidTimeout,
+            Some("effort") => ErrorCode::InvalidEffort,
+            Some("target_file") => ErrorCode::InvalidTargetPath,
+            _ => ErrorCode::InvalidArgument,
+        };
+        let subject = if path == "." { "arguments".into() } else { format!("argument `{path}`") };
+        Failure::new(code, format!("bad {subject}: {}", error.inner()))
+    })
+}

@@ -1,0 +1,14 @@
+//! Small conversions that several modules need.
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// `value` as JSON. Only a path that is not UTF-8 can fail to convert; it becomes null.
+pub(crate) fn json(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
+/// As much of the start of `text` as fits in `max_bytes`.
+pub(crate) fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}

@@ -1,0 +1,155 @@
+//! The one way that depute changes a workspace: lock, journal, write, prove, keep or restore.
+//!
+//! Take the files' locks first ([`Task::lock_files`]), then read them, then write. The workspace
+//! lock is taken here, and no model is called under it.
+
+mod recovery;
+mod rollback;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use depute_protocol::{
+    FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteKey, WriteState,
+};
+pub(crate) use rollback::Rollback;
+
+use crate::Failure;
+use crate::ports::LockGuard;
+use crate::task::Task;
+
+/// The largest file that depute reads, journals or writes.
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// The right to write some files. Other tasks on them wait until it is dropped.
+pub(crate) struct FileLocks {
+    paths: BTreeSet<PathBuf>,
+    _guards: Vec<LockGuard>,
+}
+
+/// Changes that are on disk and await a verdict. Nothing else writes to the workspace meanwhile.
+#[must_use = "keep or restore it; otherwise it is rolled back only by the next recovery"]
+pub(crate) struct Candidate<'a> {
+    task: &'a Task,
+    write: JournalledWrite,
+    _workspace: LockGuard,
+}
+
+impl Task {
+    /// Queues for `paths`, which are real paths. Afterwards none holds a dead process's candidate.
+    pub(crate) async fn lock_files<'a>(
+        &self,
+        paths: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<FileLocks, Failure> {
+        let paths: BTreeSet<PathBuf> = paths.into_iter().map(Path::to_owned).collect();
+        let mut guards = Vec::with_capacity(paths.len());
+        for path in &paths {
+            guards.push(self.lock(LockName::File(path.clone()), LockMode::Exclusive).await?);
+        }
+        self.recover_files(&paths).await?;
+        Ok(FileLocks { paths, _guards: guards })
+    }
+
+    pub(crate) async fn lock(&self, name: LockName, mode: LockMode) -> Result<LockGuard, Failure> {
+        Ok(self.unless_stopped(self.ports().locks.acquire(name, mode)).await??)
+    }
+
+    async fn lock_workspace(&self, mode: LockMode) -> Result<LockGuard, Failure> {
+        self.lock(LockName::Workspace(self.engine.root().to_owned()), mode).await
+    }
+
+    /// Makes all of `changes` or none, with no gate. Each file must still hold its `before`.
+    pub(crate) async fn write(
+        &self,
+        locks: &FileLocks,
+        changes: Vec<FileChange>,
+    ) -> Result<(), Failure> {
+        let entries = self.entries(locks, changes);
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let workspace = self.lock_workspace(LockMode::Shared).await?;
+        if entries.len() == 1 {
+            // One rename is whole by itself, which saves the sync that marks a write as kept.
+            return self.journal_and_apply(entries, WriteState::Kept).map(drop);
+        }
+        let write = self.journal_and_apply(entries, WriteState::Unproven)?;
+        Candidate { task: self, write, _workspace: workspace }.keep()
+    }
+
+    /// Makes all of `changes` or none, for a gate to judge.
+    pub(crate) async fn write_candidate(
+        &self,
+        locks: &FileLocks,
+        changes: Vec<FileChange>,
+    ) -> Result<Candidate<'_>, Failure> {
+        let workspace = self.lock_workspace(LockMode::Exclusive).await?;
+        // The gate must not judge what a dead process left behind.
+        self.engine.roll_back_unproven()?.into_iter().for_each(|text| self.notice(text));
+        let write = self.journal_and_apply(self.entries(locks, changes), WriteState::Unproven)?;
+        Ok(Candidate { task: self, write, _workspace: workspace })
+    }
+
+    /// Journals changes that a command has already made, so that they can be undone.
+    pub(crate) fn record_changes(&self, changes: Vec<FileChange>) -> Result<(), Failure> {
+        let entries: Vec<_> =
+            changes.into_iter().map(|change| JournalEntry { change, new_folders: 0 }).collect();
+        if !entries.is_empty() {
+            self.ports().ledger.journal(self.key, &entries, WriteState::Kept)?;
+        }
+        Ok(())
+    }
+
+    fn entries(&self, locks: &FileLocks, changes: Vec<FileChange>) -> Vec<JournalEntry> {
+        debug_assert!(changes.iter().all(|change| locks.paths.contains(&change.path)));
+        changes
+            .into_iter()
+            .map(|change| {
+                let is_new = change.before.is_none();
+                let new_folders =
+                    if is_new { self.ports().files.missing_parents(&change.path) } else { 0 };
+                JournalEntry { change, new_folders }
+            })
+            .collect()
+    }
+
+    fn journal_and_apply(
+        &self,
+        entries: Vec<JournalEntry>,
+        state: WriteState,
+    ) -> Result<JournalledWrite, Failure> {
+        if self.cancel.is_cancelled() {
+            return Err(Failure::cancelled());
+        }
+        let key: WriteKey = self.ports().ledger.journal(self.key, &entries, state)?;
+        let mut write =
+            JournalledWrite { key, task: self.key, task_id: self.id.to_string(), entries };
+        let failed = write.entries.iter().enumerate().find_map(|(index, entry)| {
+            let is_change = entry.change.before != entry.change.after;
+            let error = is_change.then(|| self.ports().files.apply(&entry.change))?.err()?;
+            Some((index, error))
+        });
+        let Some((index, error)) = failed else { return Ok(write) };
+        let unwritten = &write.entries[index];
+        self.ports().files.remove_empty_parents(&unwritten.change.path, unwritten.new_folders);
+        write.entries.truncate(index);
+        let rollback = self.engine.roll_back(&write, rollback::IfChanged::LeaveAlone);
+        Err(rollback.annotate(error.into()))
+    }
+}
+
+impl Candidate<'_> {
+    /// Lets the changes stand.
+    pub(crate) fn keep(self) -> Result<(), Failure> {
+        match self.task.ports().ledger.settle(self.write.key, WriteState::Kept) {
+            Ok(()) => Ok(()),
+            // Recovery would take an unsettled write back later, after it had been reported as done.
+            Err(error) => Err(self.restore().annotate(error.into())),
+        }
+    }
+
+    /// Brings the originals back. A version that appeared during the gate is journalled first.
+    pub(crate) fn restore(self) -> Rollback {
+        self.task.engine.roll_back(&self.write, rollback::IfChanged::SaveAndRestore)
+    }
+}
