@@ -31,7 +31,8 @@ impl CommandPolicy {
         trust: &[impl AsRef<str>],
         deny: &[impl AsRef<str>],
     ) -> Result<Self, SettingsError> {
-        let deny = deny.iter().map(|rule| DenyRule::parse(rule.as_ref())).collect::<Result<_, _>>()?;
+        let deny =
+            deny.iter().map(|rule| DenyRule::parse(rule.as_ref())).collect::<Result<_, _>>()?;
         Ok(Self { mode, trust: Arc::new(TrustList::new(trust)), inherited: Vec::new(), deny })
     }
 
@@ -57,7 +58,8 @@ impl CommandPolicy {
         for entry in trust.texts() {
             let verdict = child.judge(entry);
             if !verdict.is_allowed() {
-                let problem = format!("a delegate gets no more than its parent, and {}", verdict.reason);
+                let problem =
+                    format!("a delegate gets no more than its parent, and {}", verdict.reason);
                 return Err(SettingsError { key: "trust", entry: entry.into(), problem });
             }
         }
@@ -69,8 +71,8 @@ impl CommandPolicy {
     /// Judges a line that bash is to run. The verdict depends on the text alone.
     pub fn judge(&self, command: &str) -> Verdict {
         if command.len() > MAX_COMMAND_BYTES {
-            let (size, limit) = (command.len(), MAX_COMMAND_BYTES / 1024);
-            let reason = format!("the line has {size} bytes, over the limit of {limit} KiB; split it up");
+            let limit = MAX_COMMAND_BYTES / 1024;
+            let reason = format!("the line is over the limit of {limit} KiB; split it up");
             return verdict(Decision::Deny, reason);
         }
         self.judge_within_size(command).unwrap_or_else(|TooDeep| {
@@ -92,9 +94,13 @@ impl CommandPolicy {
             return Ok(verdict(Decision::Deny, reason));
         }
         Ok(match (self.entries_covering(&line), self.mode) {
-            (Ok(entries), _) if entries.is_empty() => verdict(Decision::Allow, "needs no trust entry"),
+            (Ok(entries), _) if entries.is_empty() => {
+                verdict(Decision::Allow, "needs no trust entry")
+            }
             (Ok(entries), _) => verdict(Decision::Allow, format!("trusted by {}", list(entries))),
-            (Err(refusal), ApprovalMode::Interactive) => verdict(Decision::Ask, refusal.to_string()),
+            (Err(refusal), ApprovalMode::Interactive) => {
+                verdict(Decision::Ask, refusal.to_string())
+            }
             (Err(refusal), ApprovalMode::Auto) => {
                 verdict(Decision::Allow, format!("runs only because the mode is auto: {refusal}"))
             }

@@ -8,15 +8,37 @@ use crate::shell::{
 
 /// Programs whose first operand is a command.
 const LAUNCHERS: &[&str] = &[
-    "builtin", "bunx", "busybox", "caffeinate", "chronic", "command", "doas", "env", "exec",
-    "ionice", "nice", "nohup", "npx", "pnpx", "setsid", "stdbuf", "strace", "sudo", "taskset",
-    "time", "timeout", "unbuffer", "unshare", "uvx", "xargs",
+    "builtin",
+    "bunx",
+    "busybox",
+    "caffeinate",
+    "chronic",
+    "command",
+    "doas",
+    "env",
+    "exec",
+    "ionice",
+    "nice",
+    "nohup",
+    "npx",
+    "pnpx",
+    "setsid",
+    "stdbuf",
+    "strace",
+    "sudo",
+    "taskset",
+    "time",
+    "timeout",
+    "unbuffer",
+    "unshare",
+    "uvx",
+    "xargs",
 ];
 
 /// Programs that run text as commands.
 const INTERPRETERS: &[&str] = &[
-    ".", "alias", "ash", "bash", "dash", "eval", "fish", "flock", "ksh", "parallel", "script", "sh",
-    "source", "ssh", "su", "trap", "watch", "zsh",
+    ".", "alias", "ash", "bash", "dash", "eval", "fish", "flock", "ksh", "parallel", "script",
+    "sh", "source", "ssh", "su", "trap", "watch", "zsh",
 ];
 
 /// A program, and an argument of it that a command follows.
@@ -84,7 +106,9 @@ impl DenyRule {
             let skippable = may_be_value || word.is_dynamic || word.text.starts_with(['-', '+']);
             for n in (0..fits.len()).rev() {
                 let advanced = match n {
-                    0 if may_start => advance(Fit::Unknown, program_name(&word.text) == self.head[0]),
+                    0 if may_start => {
+                        advance(Fit::Unknown, program_name(&word.text) == self.head[0])
+                    }
                     0 => Fit::None,
                     _ => advance(fits[n - 1], word.text == self.head[n]),
                 };

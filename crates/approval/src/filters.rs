@@ -85,7 +85,13 @@ impl Filter {
                 "only `-d -s -c`, and one or two sets",
             ),
             "grep" => (
-                Self { flags: "ivEFncowxq", counts: "ABCm", texts: "e", operands: 1..=1, ..NO_OPTIONS },
+                Self {
+                    flags: "ivEFncowxq",
+                    counts: "ABCm",
+                    texts: "e",
+                    operands: 1..=1,
+                    ..NO_OPTIONS
+                },
                 "only `-i -v -E -F -n -c -o -w -x -q`, `-A -B -C -m` with a number, one pattern or \
                  several `-e PATTERN`, and no file",
             ),
@@ -137,7 +143,9 @@ fn exactly(arguments: &[Word], tests: &[fn(&str) -> bool]) -> Result<(), usize> 
 }
 
 fn is_folder_below(folder: &str) -> bool {
-    !folder.is_empty() && !folder.starts_with(['/', '-']) && folder.split('/').all(|part| part != "..")
+    !folder.is_empty()
+        && !folder.starts_with(['/', '-'])
+        && folder.split('/').all(|part| part != "..")
 }
 
 fn prints_lines(script: &str) -> bool {

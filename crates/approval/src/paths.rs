@@ -74,8 +74,14 @@ impl PathPolicy {
         let secret_globs = || settings.secret_paths.iter().map(String::as_str);
         let rules = Rules {
             secret: glob_set("secret_paths", secret_globs().filter(|glob| !glob.starts_with('!')))?,
-            not_secret: glob_set("secret_paths", secret_globs().filter_map(|g| g.strip_prefix('!')))?,
-            protected: glob_set("protected_paths", settings.protected_paths.iter().map(String::as_str))?,
+            not_secret: glob_set(
+                "secret_paths",
+                secret_globs().filter_map(|g| g.strip_prefix('!')),
+            )?,
+            protected: glob_set(
+                "protected_paths",
+                settings.protected_paths.iter().map(String::as_str),
+            )?,
             workspace,
             private,
             private_inside,
@@ -171,7 +177,8 @@ fn glob_set<'a>(
         let bare = bare.trim_start_matches("./").trim_start_matches('/');
         for inside in ["", "/**"] {
             let pattern = format!("{depth}{bare}{inside}");
-            let built = GlobBuilder::new(&pattern).literal_separator(true).case_insensitive(true).build();
+            let built =
+                GlobBuilder::new(&pattern).literal_separator(true).case_insensitive(true).build();
             set.add(built.map_err(|cause| error(glob, cause.kind().to_string()))?);
         }
     }

@@ -77,6 +77,8 @@ pub(crate) enum Refusal {
     Option(Quote),
     #[error("{word} is not accepted: without a trust entry, `{program}` takes {usage}")]
     Usage { word: Quote, program: String, usage: &'static str },
-    #[error("{0} is not on the trust list; without an entry it may only filter a pipe, as in `… | {1}`")]
+    #[error(
+        "{0} is not on the trust list; without an entry it may only filter a pipe, as in `… | {1}`"
+    )]
     NotPiped(Quote, String),
 }

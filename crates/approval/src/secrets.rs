@@ -4,8 +4,21 @@
 pub(crate) const FOLDERS: &[&str] = &[".aws", ".gnupg", ".kube", ".secrets", ".ssh"];
 
 const NAMES: &[&str] = &[
-    ".boto", ".dev.vars", ".dockercfg", ".envrc", ".git-credentials", ".htpasswd", ".my.cnf",
-    ".netrc", ".npmrc", ".pgpass", ".pypirc", ".s3cfg", ".vault-token", "_netrc", "kubeconfig",
+    ".boto",
+    ".dev.vars",
+    ".dockercfg",
+    ".envrc",
+    ".git-credentials",
+    ".htpasswd",
+    ".my.cnf",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".s3cfg",
+    ".vault-token",
+    "_netrc",
+    "kubeconfig",
 ];
 const EXTENSIONS: &[&str] =
     &["env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk", "tfstate"];
@@ -15,10 +28,12 @@ const SSH_KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 const DATA_STEMS: &[&str] = &["credentials", "secrets"];
 const DATA_EXTENSIONS: &[&str] =
     &["", "cfg", "conf", "csv", "ini", "json", "properties", "toml", "txt", "xml", "yaml", "yml"];
-const JSON_KEY_PREFIXES: &[&str] = &["client_secret", "service-account", "service_account", "serviceaccountkey"];
+const JSON_KEY_PREFIXES: &[&str] =
+    &["client_secret", "service-account", "service_account", "serviceaccountkey"];
 
 /// Words that mark a file as a model to copy, with no real values.
-const SAMPLE_WORDS: &[&str] = &["defaults", "dist", "example", "sample", "schema", "template", "tmpl", "tpl"];
+const SAMPLE_WORDS: &[&str] =
+    &["defaults", "dist", "example", "sample", "schema", "template", "tmpl", "tpl"];
 const BACKUP_EXTENSIONS: &[&str] = &["backup", "bak", "old", "orig", "save", "swp"];
 
 pub(crate) fn is_secret_name(name: &str) -> bool {
@@ -32,7 +47,8 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
 
 fn is_secret_original(name: &str) -> bool {
     let (stem, extension) = split_extension(name.strip_prefix('.').unwrap_or(name));
-    let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let starts_with_any =
+        |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let looks_secret = NAMES.contains(&name)
         || EXTENSIONS.contains(&extension)
         || is_dotenv(name)

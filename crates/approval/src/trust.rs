@@ -85,7 +85,9 @@ impl TrustList {
             }
             let follows_entry = entry.is_some_and(|entry| index >= program_at + entry.words.len());
             if let Some(glob_at) = word.glob_at
-                && !(follows_entry && word.text[..glob_at].contains('/') && !word.text.starts_with('-'))
+                && !(follows_entry
+                    && word.text[..glob_at].contains('/')
+                    && !word.text.starts_with('-'))
             {
                 return Err(Refusal::Glob(quote(word)));
             }
@@ -102,9 +104,9 @@ impl Entry {
         let words = assignments.split_off(leading);
         match words.first() {
             None => Err("name a command after the variables".into()),
-            Some(first) if WRAPPERS.contains(&first.as_str()) => {
-                Err(format!("`{first}` is removed before matching, so trust the command that it runs"))
-            }
+            Some(first) if WRAPPERS.contains(&first.as_str()) => Err(format!(
+                "`{first}` is removed before matching, so trust the command that it runs"
+            )),
             Some(_) => Ok(Self { text: text.into(), assignments, words }),
         }
     }

@@ -10,7 +10,8 @@ const OPENING_KEYWORDS: &[&str] = &["{", "case", "for", "if", "select", "until",
 const CLOSING_KEYWORDS: &[&str] = &["}", "done", "esac", "fi"];
 const OTHER_KEYWORDS: &[&str] =
     &["!", "[[", "]]", "coproc", "do", "elif", "else", "function", "in", "then"];
-const REDIRECTS: &[&str] = &["<", "<<", "<<-", "<<<", "<&", "<>", ">", ">>", ">&", ">|", "&>", "&>>"];
+const REDIRECTS: &[&str] =
+    &["<", "<<", "<<-", "<<<", "<&", "<>", ">", ">>", ">&", ">|", "&>", "&>>"];
 
 pub(crate) fn scan(text: &str) -> Result<Line, TooDeep> {
     let mut scanner = Scanner::new(text, 0);
@@ -163,8 +164,9 @@ impl<'a> Scanner<'a> {
         if is_digits(bare) && matches!(self.peek(), Some('<' | '>')) {
             return self.redirect(word.text, list);
         }
-        let is_keyword =
-            || [OPENING_KEYWORDS, CLOSING_KEYWORDS, OTHER_KEYWORDS].iter().any(|k| k.contains(&bare));
+        let is_keyword = || {
+            [OPENING_KEYWORDS, CLOSING_KEYWORDS, OTHER_KEYWORDS].iter().any(|k| k.contains(&bare))
+        };
         // In `function name {`, the brace follows a word.
         if (!list.named && is_keyword()) || bare == "{" {
             return self.keyword(bare, list);

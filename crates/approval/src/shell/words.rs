@@ -41,7 +41,8 @@ impl Scanner<'_> {
         // The whole word says more than any flaw inside it.
         if (word.is_dynamic || !literal) && !had_flaw {
             let typed = &self.line.source[start..];
-            let flaw = if matches!(typed, "{" | "}") { Refusal::Compound } else { Refusal::Expansion };
+            let flaw =
+                if matches!(typed, "{" | "}") { Refusal::Compound } else { Refusal::Expansion };
             self.line.flaw = Some(flaw(Quote::new(typed)));
         }
         Ok(word)

@@ -1,9 +1,79 @@
 //! Fills the `Policy` port.
 
-pub fn connect(
-    _: &crate::context::Context,
-    _: depute_protocol::ApprovalMode,
-    _trust: &[String],
-) -> anyhow::Result<std::sync::Arc<dyn depute_agent_core::ports::Policy>> {
-    anyhow::bail!("the Policy port is not built yet")
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use depute_agent_core::ports::Policy;
+use depute_approval::{CommandPolicy, PathPolicy, Places, Settings, SettingsError, default_trust};
+use depute_protocol::{Access, ApprovalMode, HOME_SECRET_PATHS, Verdict};
+
+use crate::context::{Context, Paths};
+use crate::failure::Usage;
+use crate::terminal;
+
+struct Approval {
+    commands: CommandPolicy,
+    paths: PathPolicy,
+}
+
+/// `trust`, unless it is empty, replaces the configured and default lists.
+pub fn connect(context: &Context, mode: ApprovalMode, trust: &[String]) -> Result<Arc<dyn Policy>> {
+    let Context { config, paths, .. } = context;
+    let settings = Settings {
+        trust: config.trust.clone(),
+        deny: config.deny.clone(),
+        secret_paths: config.secret_paths.clone(),
+        protected_paths: config.protected_paths.clone(),
+    };
+    let trust = match trust {
+        [] => [default_trust(|name| paths.workspace.join(name).exists()), settings.trust.clone()]
+            .concat(),
+        given => given.to_vec(),
+    };
+    let invalid = |error: SettingsError| Usage(format!("fix the config: {error}"));
+    let commands = CommandPolicy::new(mode, &trust, &settings.deny).map_err(invalid)?;
+    for unusable in commands.unusable_entries() {
+        terminal::notice(&unusable.to_string());
+    }
+    let paths = PathPolicy::new(places(paths), &settings).map_err(invalid)?;
+    Ok(Arc::new(Approval { commands, paths }))
+}
+
+fn places(paths: &Paths) -> Places {
+    // Judged paths are real, and a dotfile manager makes `~/.ssh` a link to somewhere else.
+    let link_targets = HOME_SECRET_PATHS
+        .iter()
+        .map(|secret| paths.home.join(secret))
+        .filter(|path| path.exists())
+        .filter_map(|path| path.canonicalize().ok());
+    Places {
+        workspace: paths.workspace.clone(),
+        home: Some(paths.home.clone()),
+        private: link_targets.chain([paths.user_config.clone(), paths.state_dir.clone()]).collect(),
+    }
+}
+
+impl Policy for Approval {
+    fn judge_command(&self, command: &str) -> Verdict {
+        self.commands.judge(command)
+    }
+
+    fn judge_path(&self, path: &Path, access: Access) -> Verdict {
+        let verdict = self.paths.judge(path, access);
+        // The disk is asked only after a denial, which is rare.
+        if !verdict.is_allowed() && access == Access::Read && path.is_dir() {
+            return self.paths.judge_folder(path);
+        }
+        verdict
+    }
+
+    fn trust_list(&self) -> Vec<String> {
+        self.commands.trust_list()
+    }
+
+    fn delegate(&self, narrow: Option<&[String]>) -> Result<Arc<dyn Policy>, String> {
+        let commands = self.commands.delegate(narrow).map_err(|error| error.to_string())?;
+        Ok(Arc::new(Self { commands, paths: self.paths.delegate() }))
+    }
 }

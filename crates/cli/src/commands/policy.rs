@@ -1,8 +1,62 @@
 //! `depute policy`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::{Read, Write};
+use std::process::ExitCode;
 
-pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`depute policy` is not built yet")
+use anyhow::{Context as _, Result};
+use depute_approval::MAX_COMMAND_BYTES;
+use depute_protocol::ApprovalMode;
+
+use crate::adapters::policy;
+use crate::context::Context;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the verdict on a command, without running it; exit 0 only if it is allowed
+    Check(Check),
+}
+
+#[derive(clap::Args)]
+struct Check {
+    /// What happens to a command that is not trusted
+    #[arg(long, value_name = "MODE", default_value = "delegated")]
+    approval: ApprovalMode,
+    /// Trust commands that start with these words, in place of the configured and default lists
+    #[arg(long, value_name = "ENTRY")]
+    trust: Vec<String>,
+    /// Print the decision, the reason and the trust list as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// The command line; several arguments are joined by spaces, and `-` reads it from stdin
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+pub fn run(Args { action: Action::Check(check) }: Args, context: &Context) -> Result<ExitCode> {
+    let policy = policy::connect(context, check.approval, &check.trust)?;
+    let command = if check.command == ["-"] { read_stdin()? } else { check.command.join(" ") };
+    let verdict = policy.judge_command(&command);
+    let shown = if check.json {
+        let (decision, reason, trust) = (verdict.decision, &verdict.reason, policy.trust_list());
+        serde_json::json!({ "decision": decision, "reason": reason, "trust": trust }).to_string()
+    } else {
+        format!("{}: {}", verdict.decision, terminal::plain(&verdict.reason))
+    };
+    // The exit code is the verdict, so a closed pipe must not turn a denial into success.
+    let _ = writeln!(std::io::stdout(), "{shown}");
+    Ok(if verdict.is_allowed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    let mut stdin = std::io::stdin().take(MAX_COMMAND_BYTES as u64 + 1);
+    stdin.read_to_end(&mut bytes).context("cannot read the command from stdin")?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -19,6 +19,12 @@ pub struct Config {
     // Approval
     /// Commands that agents may run unasked, added to the default list.
     pub trust: Vec<String>,
+    /// Commands that never run, in any approval mode, even if they are trusted.
+    pub deny: Vec<String>,
+    /// Globs for more files that no agent may read or write. `!GLOB` declares files not secret.
+    pub secret_paths: Vec<String>,
+    /// Globs for more files that no agent's file tools may write.
+    pub protected_paths: Vec<String>,
     // Subtasks
 
     // Agents
