@@ -4,3 +4,5 @@ pub mod process;
 mod supervisor;
 
 pub use supervisor::{Launcher, launcher_hook};
+
+pub mod files;

@@ -1,13 +1,85 @@
-//! Fills the `Files` port.
+//! Fills the `Files` and `Locks` ports.
 
-pub fn connect(
-    _: &crate::context::Context,
-) -> anyhow::Result<std::sync::Arc<dyn depute_agent_core::ports::Files>> {
-    anyhow::bail!("the Files port is not built yet")
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use depute_agent_core::ports::{Files, LockGuard, Locks, Visible};
+use depute_protocol::{
+    Contents, FileChange, FileError, Found, GrepHit, GrepQuery, LockMode, LockName,
+};
+use depute_sandbox::files::{self, Workspace};
+
+use crate::context::Context;
+
+pub fn connect(context: &Context) -> anyhow::Result<Arc<dyn Files>> {
+    Ok(port(Workspace::at(context.paths.workspace.clone())))
 }
 
-pub fn locks(
-    _: &crate::context::Context,
-) -> anyhow::Result<std::sync::Arc<dyn depute_agent_core::ports::Locks>> {
-    anyhow::bail!("the Locks port is not built yet")
+/// The port for a workspace, or for an isolated copy of one.
+pub fn port(workspace: Workspace) -> Arc<dyn Files> {
+    Arc::new(WorkspaceFiles(workspace))
+}
+
+pub fn locks(context: &Context) -> anyhow::Result<Arc<dyn Locks>> {
+    Ok(Arc::new(StateLocks(files::Locks::new(&context.paths.state_dir))))
+}
+
+struct WorkspaceFiles(Workspace);
+
+impl Files for WorkspaceFiles {
+    fn root(&self) -> &Path {
+        self.0.root()
+    }
+
+    fn resolve(&self, path: &Path) -> Result<PathBuf, FileError> {
+        self.0.resolve(path)
+    }
+
+    fn read(&self, path: &Path, max_bytes: u64) -> Result<Option<Contents>, FileError> {
+        self.0.read(path, max_bytes)
+    }
+
+    fn check_writable(&self, path: &Path) -> Result<(), FileError> {
+        self.0.check_writable(path)
+    }
+
+    fn apply(&self, change: &FileChange) -> Result<(), FileError> {
+        self.0.apply(change)
+    }
+
+    fn missing_parents(&self, path: &Path) -> usize {
+        self.0.missing_parents(path)
+    }
+
+    fn remove_empty_parents(&self, path: &Path, count: usize) {
+        self.0.remove_empty_parents(path, count);
+    }
+
+    fn grep(&self, query: &GrepQuery, visible: Visible<'_>) -> Result<Found<GrepHit>, FileError> {
+        self.0.grep(query, visible)
+    }
+
+    fn glob(
+        &self,
+        base: &Path,
+        pattern: &str,
+        limit: usize,
+        visible: Visible<'_>,
+    ) -> Result<Found<PathBuf>, FileError> {
+        self.0.glob(base, pattern, limit, visible)
+    }
+}
+
+struct StateLocks(files::Locks);
+
+#[async_trait]
+impl Locks for StateLocks {
+    async fn acquire(&self, name: LockName, mode: LockMode) -> Result<LockGuard, FileError> {
+        Ok(Box::new(self.0.acquire(&name, mode).await?))
+    }
+
+    fn try_acquire(&self, name: LockName, mode: LockMode) -> Result<Option<LockGuard>, FileError> {
+        Ok(self.0.try_acquire(&name, mode)?.map(|guard| Box::new(guard) as _))
+    }
 }

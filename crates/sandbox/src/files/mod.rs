@@ -1,0 +1,34 @@
+//! Reads, searches and atomic writes in a workspace; locks between processes; and two ways to learn
+//! what a command changed.
+//!
+//! A "real" path is absolute and holds no `..` and no symlink before its last component. Only
+//! [`Workspace::resolve`] follows links. Everything else opens one component at a time and fails
+//! at a link, so a path that was judged safe cannot be redirected afterwards.
+
+mod entry;
+mod error;
+mod first;
+mod glob;
+mod grep;
+mod ignores;
+mod locks;
+mod staged;
+mod tree;
+mod walk;
+mod workspace;
+mod write;
+
+use std::path::Path;
+
+pub use locks::{LockGuard, Locks};
+pub use workspace::{Workspace, replace_file};
+
+/// Whether an operation may show or touch the file at a real path.
+pub type Visible<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+type Result<T> = std::result::Result<T, depute_protocol::FileError>;
+
+/// Locks state that stays consistent even if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
