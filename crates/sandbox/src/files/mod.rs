@@ -12,6 +12,9 @@ mod glob;
 mod grep;
 mod ignores;
 mod locks;
+#[cfg(target_os = "linux")]
+mod overlay;
+mod snapshot;
 mod staged;
 mod tree;
 mod walk;
@@ -21,7 +24,13 @@ mod write;
 use std::path::Path;
 
 pub use locks::{LockGuard, Locks};
+#[cfg(target_os = "linux")]
+pub use overlay::Overlay;
+pub use snapshot::Snapshot;
 pub use workspace::{Workspace, replace_file};
+
+/// The largest file whose changes by a command are tracked.
+pub const MAX_TRACKED_BYTES: u64 = 16 << 20;
 
 /// Whether an operation may show or touch the file at a real path.
 pub type Visible<'a> = &'a (dyn Fn(&Path) -> bool + Sync);

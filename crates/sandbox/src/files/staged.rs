@@ -46,6 +46,20 @@ impl<'a> Staged<'a> {
             None if executable => 0o777,
             None => 0o666,
         });
+        Self::file(folder, mode, |file| {
+            file.write_all(&contents.bytes)?;
+            let Some((name, stamp)) = old else { return Ok(()) };
+            copy_attributes(&entry::open(folder, name)?, file);
+            copy_owner_and_mode(stamp, file, executable)
+        })
+    }
+
+    /// Prepares a file that `fill` writes.
+    pub fn file(
+        folder: BorrowedFd<'a>,
+        mode: Mode,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<Self> {
         let (file, temporary_name) = match create_unnamed(folder, mode) {
             Some(file) => (file, None),
             None => {
@@ -56,11 +70,7 @@ impl<'a> Staged<'a> {
         };
         let mut staged = Self { folder, body: Body::File(file), temporary_name };
         if let Body::File(file) = &mut staged.body {
-            file.write_all(&contents.bytes)?;
-            if let Some((name, stamp)) = old {
-                copy_attributes(&entry::open(folder, name)?, file);
-                copy_owner_and_mode(stamp, file, executable)?;
-            }
+            fill(file)?;
         }
         Ok(staged)
     }

@@ -35,6 +35,8 @@ pub(super) trait Visitor: Sync {
     /// What each thread keeps for itself.
     type Scratch;
     const PURPOSE: Purpose;
+    /// False saves matching every file against the ignore rules.
+    const TAKES_FILES: bool = true;
 
     fn scratch(&self) -> Self::Scratch;
 
@@ -176,7 +178,7 @@ impl<V: Visitor> Walk<'_, V> {
                 if self.visitor.enters(&path) && !folder.rules.ignores(&path, true) {
                     jobs.push(Job::Enter(folder.clone(), name, path));
                 }
-            } else if file_type.is_file() || file_type.is_symlink() {
+            } else if V::TAKES_FILES && (file_type.is_file() || file_type.is_symlink()) {
                 files.push((name, file_type));
             }
         }
