@@ -90,7 +90,12 @@ impl CommandPolicy {
             && let Some(rule) = deny::first_match(&self.deny, &line, 0)?
         {
             let rule = Quote::new(&rule.text);
-            let reason = format!("the deny rule {rule} forbids this in every mode; do without it");
+            let mut words = line.commands.iter().flat_map(|command| &command.words);
+            let advice = match words.any(|word| word.is_dynamic) {
+                true => "do without it, or write out any variable that only might match it",
+                false => "do without it",
+            };
+            let reason = format!("the deny rule {rule} forbids this in every mode; {advice}");
             return Ok(verdict(Decision::Deny, reason));
         }
         Ok(match (self.entries_covering(&line), self.mode) {

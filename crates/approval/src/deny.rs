@@ -139,10 +139,7 @@ pub(crate) fn first_match<'a>(
             return Ok(Some(rule));
         }
         let mut programs = command.words.iter().zip(starts).filter(|(_, start)| *start);
-        runs_text |= programs.any(|(word, _)| {
-            INTERPRETERS.contains(&program_name(&word.text))
-                || (word.is_dynamic && word.assigned_name().is_none())
-        });
+        runs_text |= programs.any(|(word, _)| may_run_text(word));
     }
     // Pipes, files and variables can carry any text of the line to the interpreter.
     for text in if runs_text { texts(line) } else { Vec::new() } {
@@ -151,6 +148,12 @@ pub(crate) fn first_match<'a>(
         }
     }
     Ok(None)
+}
+
+fn may_run_text(program: &Word) -> bool {
+    // A "program" with a space in it is a whole line, as after `env -S` or `git submodule foreach`.
+    INTERPRETERS.contains(&program_name(&program.text))
+        || (program.assigned_name().is_none() && (program.is_dynamic || program.text.contains(' ')))
 }
 
 /// The parts of a line that would be commands if something ran them. No two overlap.
@@ -192,7 +195,7 @@ fn program_positions(words: &[Word]) -> Vec<bool> {
                 || text.starts_with(|c: char| c.is_ascii_digit())
                 || split_assignment(text).is_some()
                 || LAUNCHERS.contains(&name)
-                || name.ends_with("sh");
+                || matches!(name, "bash" | "dash" | "sh" | "zsh");
         }
         let launches = launching.contains(&text);
         expects_program |= launches;

@@ -169,7 +169,11 @@ impl<'a> Scanner<'a> {
         };
         // In `function name {`, the brace follows a word.
         if (!list.named && is_keyword()) || bare == "{" {
-            return self.keyword(bare, list);
+            self.keyword(bare, list)?;
+            // These stay as a command's first word, since what follows them is not a program.
+            if !matches!(bare, "case" | "for" | "select") {
+                return Ok(());
+            }
         }
         list.named |= bare != "time";
         list.command.words.push(word);
