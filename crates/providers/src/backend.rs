@@ -12,6 +12,15 @@ pub trait Backend: Send + Sync {
     /// the connection or process. A reply that is cut off or refused is a [`Failure`].
     async fn call(&self, call: Call<'_>) -> Result<Reply, Failure>;
 
+    /// Fetches what `call` needs, such as a model's files. Its time counts against no deadline.
+    async fn prepare(
+        &self,
+        _model: &str,
+        _emit: &(dyn Fn(EventKind) + Sync),
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Asks a server what it serves. Only providers whose description sets `probed` are asked, and
     /// only when they could serve a request. `model` is the one wanted, if that is settled.
     async fn probe(&self, model: Option<&str>) -> Result<Served, Failure> {
