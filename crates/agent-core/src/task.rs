@@ -221,12 +221,16 @@ impl Task {
 
     /// Drives `work` to its end, and records the answer with the task's id, time and spend added.
     pub(crate) async fn run(&self, work: impl Future<Output = Answer>) -> Answer {
-        let answer = tokio::select! {
+        self.finish(self.drive(work).await)
+    }
+
+    /// The first half of [`Task::run`], for a task whose end depends on others.
+    pub(crate) async fn drive(&self, work: impl Future<Output = Answer>) -> Answer {
+        tokio::select! {
             biased;
             answer = work => answer,
             never = self.relay_stop_requests() => match never {},
-        };
-        self.finish(answer)
+        }
     }
 
     async fn relay_stop_requests(&self) -> std::convert::Infallible {
@@ -238,7 +242,8 @@ impl Task {
         }
     }
 
-    fn finish(&self, answer: Answer) -> Answer {
+    /// The second half of [`Task::run`].
+    pub(crate) fn finish(&self, answer: Answer) -> Answer {
         let status = answer.as_ref().map_or_else(Failure::status, |_| TaskStatus::Done);
         let Spend { usage, cost_usd } = self.spend();
         let mut totals = json!({

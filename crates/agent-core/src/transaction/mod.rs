@@ -10,9 +10,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use depute_protocol::{
-    FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteKey, WriteState,
+    FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteState,
 };
-pub(crate) use rollback::Rollback;
+use rollback::Rollback;
 
 use crate::Failure;
 use crate::ports::LockGuard;
@@ -59,34 +59,42 @@ impl Task {
     }
 
     /// Makes all of `changes` or none, with no gate. Each file must still hold its `before`.
-    pub(crate) async fn write(
+    pub(crate) async fn write(&self, locks: &FileLocks, changes: Vec<FileChange>) -> Result<(), Failure> {
+        self.write_latest(locks, || Ok(changes)).await
+    }
+
+    /// Like [`Task::write`], for changes that are best worked out after the wait for another
+    /// task's gate, which can be long.
+    pub(crate) async fn write_latest(
         &self,
         locks: &FileLocks,
-        changes: Vec<FileChange>,
+        changes: impl FnOnce() -> Result<Vec<FileChange>, Failure>,
     ) -> Result<(), Failure> {
-        let entries = self.entries(locks, changes);
-        if entries.is_empty() {
-            return Ok(());
-        }
         let workspace = self.lock_workspace(LockMode::Shared).await?;
-        if entries.len() == 1 {
+        let mut changes = changes()?;
+        changes.retain(|change| change.before != change.after);
+        let entries = self.entries(locks, changes);
+        match entries.len() {
+            0 => Ok(()),
             // One rename is whole by itself, which saves the sync that marks a write as kept.
-            return self.journal_and_apply(entries, WriteState::Kept).map(drop);
+            1 => self.journal_and_apply(entries, WriteState::Kept).map(drop),
+            _ => {
+                let write = self.journal_and_apply(entries, WriteState::Unproven)?;
+                Candidate { task: self, write, _workspace: workspace }.keep()
+            }
         }
-        let write = self.journal_and_apply(entries, WriteState::Unproven)?;
-        Candidate { task: self, write, _workspace: workspace }.keep()
     }
 
     /// Makes all of `changes` or none, for a gate to judge.
     pub(crate) async fn write_candidate(
         &self,
         locks: &FileLocks,
-        changes: Vec<FileChange>,
+        changes: impl FnOnce() -> Result<Vec<FileChange>, Failure>,
     ) -> Result<Candidate<'_>, Failure> {
         let workspace = self.lock_workspace(LockMode::Exclusive).await?;
         // The gate must not judge what a dead process left behind.
         self.engine.roll_back_unproven()?.into_iter().for_each(|text| self.notice(text));
-        let write = self.journal_and_apply(self.entries(locks, changes), WriteState::Unproven)?;
+        let write = self.journal_and_apply(self.entries(locks, changes()?), WriteState::Unproven)?;
         Ok(Candidate { task: self, write, _workspace: workspace })
     }
 
@@ -121,7 +129,7 @@ impl Task {
         if self.cancel.is_cancelled() {
             return Err(Failure::cancelled());
         }
-        let key: WriteKey = self.ports().ledger.journal(self.key, &entries, state)?;
+        let key = self.ports().ledger.journal(self.key, &entries, state)?;
         let mut write =
             JournalledWrite { key, task: self.key, task_id: self.id.to_string(), entries };
         let failed = write.entries.iter().enumerate().find_map(|(index, entry)| {
@@ -141,7 +149,10 @@ impl Task {
 impl Candidate<'_> {
     /// Lets the changes stand.
     pub(crate) fn keep(self) -> Result<(), Failure> {
-        match self.task.ports().ledger.settle(self.write.key, WriteState::Kept) {
+        let is_change = |entry: &JournalEntry| entry.change.before != entry.change.after;
+        let can_be_undone = self.write.entries.iter().any(is_change);
+        let state = if can_be_undone { WriteState::Kept } else { WriteState::Restored };
+        match self.task.ports().ledger.settle(self.write.key, state) {
             Ok(()) => Ok(()),
             // Recovery would take an unsettled write back later, after it had been reported as done.
             Err(error) => Err(self.restore().annotate(error.into())),

@@ -24,6 +24,14 @@ pub(crate) struct Rollback {
 }
 
 impl Rollback {
+    /// The notes, or a failure if some file does not hold its original.
+    pub(crate) fn into_result(self) -> Result<Vec<String>, Failure> {
+        if self.incomplete {
+            return Err(Failure::new(crate::ErrorCode::WriteError, self.notes.join("\n")));
+        }
+        Ok(self.notes)
+    }
+
     /// Adds the notes to the failure that caused the rollback.
     pub(crate) fn annotate(self, mut failure: Failure) -> Failure {
         for note in self.notes {

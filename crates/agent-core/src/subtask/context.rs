@@ -1,0 +1,110 @@
+//! `context_files`: what depute reads into the prompt, so that the caller need not.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use depute_protocol::{Access, FileError};
+
+use crate::checked_path::CheckedPath;
+use crate::ports::{Files, Policy, Ports};
+use crate::{ErrorCode, Failure};
+
+const MAX_FILES: usize = 200;
+const MAX_TOTAL_BYTES: usize = 2 << 20;
+
+/// Text files that may be shown to a model, in the order named.
+#[derive(Default)]
+pub(super) struct ContextFiles(Vec<CheckedPath>);
+
+fn refuse(details: String) -> Failure {
+    Failure::new(ErrorCode::InvalidContextFile, format!("context_files: {details}"))
+}
+
+fn too_much() -> Failure {
+    let limit = format!("{MAX_FILES} files and {} MiB", MAX_TOTAL_BYTES >> 20);
+    refuse(format!("together they pass the limit of {limit}; name fewer"))
+}
+
+/// What is at a path, as far as a prompt is concerned.
+enum Entry {
+    Missing,
+    NotText,
+    Text(String),
+}
+
+fn read(files: &dyn Files, path: &CheckedPath) -> Result<Entry, Failure> {
+    match files.read(path.real(), MAX_TOTAL_BYTES as u64) {
+        Ok(None) => Ok(Entry::Missing),
+        Ok(Some(contents)) => Ok(match str::from_utf8(&contents.bytes) {
+            Ok(text) if !text.contains('\0') => Entry::Text(text.trim_start_matches('\u{feff}').into()),
+            _ => Entry::NotText,
+        }),
+        Err(error @ FileError::TooLarge { .. }) => Err(refuse(format!("{error}; leave it out"))),
+        Err(error) => Err(refuse(error.to_string())),
+    }
+}
+
+impl ContextFiles {
+    pub(super) fn find(files: &dyn Files, policy: &dyn Policy, entries: &[String]) -> Result<Self, Failure> {
+        let check = |path: &Path| CheckedPath::new(files, policy, path, Access::Read);
+        let mut found = Self::default();
+        let mut total_bytes = 0;
+        let mut add = |path: CheckedPath, text: String| {
+            if found.0.iter().all(|earlier| earlier.real() != path.real()) {
+                total_bytes += text.len();
+                found.0.push(path);
+            }
+            if total_bytes > MAX_TOTAL_BYTES || found.0.len() > MAX_FILES { Err(too_much()) } else { Ok(()) }
+        };
+        for entry in entries {
+            // A real name wins over a pattern, since `app/[id].tsx` is both.
+            let named = check(Path::new(entry))?;
+            match read(files, &named)? {
+                Entry::Text(text) => add(named, text)?,
+                Entry::NotText => return Err(refuse(format!("{entry} is not UTF-8 text; leave it out"))),
+                Entry::Missing => {
+                    let mut matched = false;
+                    for path in expand(files, policy, entry)?.iter().filter_map(|path| check(path).ok()) {
+                        if let Entry::Text(text) = read(files, &path)? {
+                            add(path, text)?;
+                            matched = true;
+                        }
+                    }
+                    if !matched {
+                        return Err(refuse(format!(
+                            "{entry} matches no text file in the workspace; check the path \
+                             (a glob leaves out ignored and secret files)"
+                        )));
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The files as they are now, for the start of a prompt, except one that the prompt has anyway.
+    pub(super) fn render(&self, ports: &Ports, except: Option<&Path>) -> Result<String, Failure> {
+        let mut out = String::new();
+        for path in self.0.iter().filter(|path| Some(path.real()) != except) {
+            let Entry::Text(text) = read(&*ports.files, path)? else {
+                return Err(refuse(format!("{} has just been removed or replaced; try again", path.shown())));
+            };
+            let fenced = ports.editor.fence(&text);
+            let _ = write!(out, "For reference, {}:\n{}\n\n", path.shown(), fenced.trim_end());
+        }
+        Ok(out)
+    }
+}
+
+fn expand(files: &dyn Files, policy: &dyn Policy, entry: &str) -> Result<Vec<std::path::PathBuf>, Failure> {
+    if !entry.contains(['*', '?', '[', '{']) {
+        return Ok(Vec::new());
+    }
+    let relative = Path::new(entry).strip_prefix(files.root()).ok().and_then(Path::to_str);
+    let pattern = relative.unwrap_or(entry).trim_start_matches("./");
+    let visible = |path: &Path| policy.judge_path(path, Access::Read).is_allowed();
+    let found = files
+        .glob(files.root(), pattern, MAX_FILES, &visible)
+        .map_err(|error| refuse(error.to_string()))?;
+    if found.total > MAX_FILES { Err(too_much()) } else { Ok(found.items) }
+}

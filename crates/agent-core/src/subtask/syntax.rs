@@ -1,0 +1,88 @@
+//! The gate of last resort: does the file parse? Each check reads `$TARGET_FILE` and runs none of it.
+
+use std::path::Path;
+
+pub(super) struct SyntaxCheck {
+    pub language: &'static str,
+    extensions: &'static [&'static str],
+    /// Exits 0 if the checker is installed.
+    pub probe: &'static str,
+    pub command: &'static str,
+}
+
+const CHECKS: &[SyntaxCheck] = &[
+    SyntaxCheck {
+        language: "Python",
+        extensions: &["py", "pyi"],
+        probe: "python3 -I -c ''",
+        command: r#"python3 -I -c 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")' "$TARGET_FILE""#,
+    },
+    SyntaxCheck {
+        language: "JavaScript",
+        extensions: &["js", "mjs", "cjs"],
+        probe: "node --version",
+        // Given a path, node passes a broken `.js` module. On stdin it takes the type that it is told.
+        command: r#"node --input-type=commonjs --check < "$TARGET_FILE" 2> /dev/null || node --input-type=module --check < "$TARGET_FILE""#,
+    },
+    SyntaxCheck {
+        language: "TypeScript",
+        extensions: &["ts", "tsx", "mts", "cts"],
+        probe: r#"PATH="$PWD/node_modules/.bin:$PATH" tsc --all | grep -e --noCheck"#,
+        // Away from tsconfig.json, which newer compilers refuse to ignore.
+        command: r#"file=$(realpath "$TARGET_FILE"); PATH="$PWD/node_modules/.bin:$PATH"; cd / && tsc --noEmit --noCheck --noResolve --target esnext --module preserve --jsx preserve "$file""#,
+    },
+    SyntaxCheck {
+        language: "Rust",
+        extensions: &["rs"],
+        probe: "rustfmt --version",
+        command: r#"rustfmt --edition 2021 < "$TARGET_FILE" > /dev/null 2>&1 || rustfmt --edition 2024 < "$TARGET_FILE" > /dev/null"#,
+    },
+    SyntaxCheck {
+        language: "Go",
+        extensions: &["go"],
+        probe: "command -v gofmt",
+        command: r#"gofmt -e "$TARGET_FILE" > /dev/null"#,
+    },
+    SyntaxCheck {
+        language: "shell",
+        extensions: &["sh", "bash"],
+        probe: "true",
+        command: r#""$BASH" -O extglob -n "$TARGET_FILE""#,
+    },
+    SyntaxCheck {
+        language: "Ruby",
+        extensions: &["rb"],
+        probe: "ruby --version",
+        command: r#"ruby -c "$TARGET_FILE""#,
+    },
+    SyntaxCheck {
+        language: "PHP",
+        extensions: &["php"],
+        probe: "php --version",
+        command: r#"php -l "$TARGET_FILE""#,
+    },
+    SyntaxCheck {
+        language: "TOML",
+        extensions: &["toml"],
+        probe: "python3 -I -c 'import tomllib'",
+        command: r#"python3 -I -c 'import sys, tomllib; sys.tracebacklimit = 0; tomllib.loads(open(sys.argv[1], encoding="utf-8-sig").read())' "$TARGET_FILE""#,
+    },
+];
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+pub(super) fn check_for(path: &Path) -> Option<&'static SyntaxCheck> {
+    CHECKS.iter().find(|check| check.extensions.iter().any(|wanted| has_extension(path, wanted)))
+}
+
+/// Whether the file must be strict JSON. TypeScript's config files allow comments.
+pub(super) fn is_json(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    has_extension(path, "json") && !name.starts_with("tsconfig") && !name.starts_with("jsconfig")
+}
+
+pub(super) fn json_error(text: &str) -> Option<serde_json::Error> {
+    serde_json::from_str::<serde::de::IgnoredAny>(text.trim_start_matches('\u{feff}')).err()
+}
