@@ -25,7 +25,8 @@ impl Engine {
     }
 
     fn running_under(&self, id: &str) -> Result<Vec<TaskKey>, Failure> {
-        let running = self.find(id)?.into_iter().filter(|(_, status)| *status == TaskStatus::Running);
+        let running =
+            self.find(id)?.into_iter().filter(|(_, status)| *status == TaskStatus::Running);
         Ok(running.map(|(key, _)| key).collect())
     }
 

@@ -7,13 +7,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use depute_protocol::{EventSink, TaskKey};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::Failure;
 use crate::ports::Ports;
+use crate::subtask::{Probes, SubtaskSettings};
 
 /// The core's settings.
 #[derive(Clone, Debug, Default)]
-pub struct Settings {}
+pub struct Settings {
+    /// For subtasks.
+    pub subtasks: SubtaskSettings,
+}
 
 /// What a tool gives back: one JSON object, or a failure.
 pub type Answer = Result<Value, Failure>;
@@ -35,13 +40,20 @@ pub struct Engine {
     pub(crate) ports: Ports,
     pub(crate) settings: Settings,
     running: Mutex<HashMap<TaskKey, CancellationToken>>,
-    pub(crate) tasks: tokio_util::task::TaskTracker,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) probes: Probes,
 }
 
 impl Engine {
     /// Does no I/O.
     pub fn new(ports: Ports, settings: Settings) -> Arc<Self> {
-        Arc::new(Self { ports, settings, running: Mutex::default(), tasks: Default::default() })
+        Arc::new(Self {
+            ports,
+            settings,
+            running: Mutex::default(),
+            tasks: TaskTracker::new(),
+            probes: Probes::default(),
+        })
     }
 
     /// Stops every task, background ones too, and waits until each has cleaned up.

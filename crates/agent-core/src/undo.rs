@@ -34,13 +34,17 @@ impl Engine {
         }
         let mut writes = BTreeMap::new();
         for (key, _) in &found {
-            writes.extend(self.ports.ledger.kept_writes(*key)?.into_iter().map(|write| (write.key, write)));
+            writes.extend(
+                self.ports.ledger.kept_writes(*key)?.into_iter().map(|write| (write.key, write)),
+            );
         }
         let Some(latest) = writes.values().next_back() else {
             return refuse(match found.first() {
                 None => "no task in this workspace has changes to undo",
                 Some((_, TaskStatus::Undone)) => "that task has already been undone",
-                Some(_) => "that task kept no changes of its own; if it was in a gated wave, undo the wave",
+                Some(_) => {
+                    "that task kept no changes of its own; if it was in a gated wave, undo the wave"
+                }
             });
         };
         let undone = id.unwrap_or(&latest.task_id).to_owned();
@@ -82,7 +86,10 @@ fn net_changes(entries: impl Iterator<Item = JournalEntry>) -> BTreeMap<PathBuf,
 }
 
 /// Gives the paths that now hold their originals.
-async fn take_back(task: &Task, changes: &BTreeMap<PathBuf, NetChange>) -> Result<Vec<String>, Failure> {
+async fn take_back(
+    task: &Task,
+    changes: &BTreeMap<PathBuf, NetChange>,
+) -> Result<Vec<String>, Failure> {
     let files = &task.ports().files;
     let name = |path: &PathBuf| shown(files.root(), path);
     let locks = task.lock_files(changes.keys().map(PathBuf::as_path)).await?;
@@ -95,7 +102,11 @@ async fn take_back(task: &Task, changes: &BTreeMap<PathBuf, NetChange>) -> Resul
         if current != change.after || *is_interleaved {
             changed_since.push(name(path));
         }
-        reversals.push(FileChange { path: path.clone(), before: current, after: change.before.clone() });
+        reversals.push(FileChange {
+            path: path.clone(),
+            before: current,
+            after: change.before.clone(),
+        });
     }
     if !changed_since.is_empty() {
         let details = format!(
@@ -107,7 +118,9 @@ async fn take_back(task: &Task, changes: &BTreeMap<PathBuf, NetChange>) -> Resul
     task.write(&locks, reversals).await?;
     // Inner folders first, so that the outer ones are empty when their turn comes.
     let mut created: Vec<_> = changes.iter().filter(|(_, net)| net.entry.new_folders > 0).collect();
-    created.sort_by_key(|(path, net)| std::cmp::Reverse(path.components().count() - net.entry.new_folders));
+    created.sort_by_key(|(path, net)| {
+        std::cmp::Reverse(path.components().count() - net.entry.new_folders)
+    });
     for (path, net) in created {
         files.remove_empty_parents(path, net.entry.new_folders);
     }

@@ -4,7 +4,9 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use depute_protocol::{Attempt, Completion, Message, Mode, Prompt, Route, RouteError, RouteErrorKind};
+use depute_protocol::{
+    Attempt, Completion, Message, Mode, Prompt, Route, RouteError, RouteErrorKind,
+};
 
 use super::draft::Draft;
 use super::rounds::Subtask;
@@ -29,7 +31,11 @@ pub(super) struct Feedback {
 
 impl Subtask<'_> {
     /// One routed call, with fallback. The outer error means that the task was stopped.
-    pub(super) async fn call(&mut self, text: String, first: Option<String>) -> Result<Result<Completion, RouteError>, Failure> {
+    pub(super) async fn call(
+        &mut self,
+        text: String,
+        first: Option<String>,
+    ) -> Result<Result<Completion, RouteError>, Failure> {
         let request = &self.plan.request;
         let route = Route {
             tier: self.tier,
@@ -71,7 +77,9 @@ impl Subtask<'_> {
         loop {
             let mut text = question.text.clone();
             let own_mistake = rejected.as_ref().filter(|_| sent_back_to.is_some());
-            for feedback in gate_feedback.into_iter().chain(own_mistake.map(|(_, feedback)| feedback)) {
+            for feedback in
+                gate_feedback.into_iter().chain(own_mistake.map(|(_, feedback)| feedback))
+            {
                 text += &format!(
                     "\n\nAn earlier reply was:\n{}\n{}\nThat reply was discarded. \
                      Give a corrected one, in the format asked for above.",
@@ -81,7 +89,9 @@ impl Subtask<'_> {
             }
             let completion = match (self.call(text, sent_back_to.clone()).await?, &rejected) {
                 (Ok(completion), _) => completion,
-                (Err(error), Some((refusal, feedback))) if !matches!(error.kind, RouteErrorKind::Timeout | RouteErrorKind::Budget) => {
+                (Err(error), Some((refusal, feedback)))
+                    if !matches!(error.kind, RouteErrorKind::Timeout | RouteErrorKind::Budget) =>
+                {
                     return Err(not_applied(question.mode, refusal, &feedback.reply, &error));
                 }
                 (Err(error), _) => return Err(self.route_failure(error)),
@@ -109,10 +119,15 @@ impl Subtask<'_> {
         self.tier_is_empty = error.kind == RouteErrorKind::NoCandidate;
         let failure = Failure::from(error);
         match failure.error {
-            ErrorCode::ProviderError => failure
-                .with("providers_checked", self.report.providers_checked())
-                .with("hint", "check_providers, or `depute providers`, shows each provider's state"),
-            ErrorCode::DelegationNotAllowed => failure.with("provider_id", &self.plan.request.provider_id),
+            ErrorCode::ProviderError => {
+                failure.with("providers_checked", self.report.providers_checked()).with(
+                    "hint",
+                    "check_providers, or `depute providers`, shows each provider's state",
+                )
+            }
+            ErrorCode::DelegationNotAllowed => {
+                failure.with("provider_id", &self.plan.request.provider_id)
+            }
             _ => failure,
         }
     }
@@ -120,11 +135,16 @@ impl Subtask<'_> {
 
 fn not_applied(mode: Mode, refusal: &EditRefusal, reply: &str, last: &RouteError) -> Failure {
     let (category, next_step) = match refusal.kind {
-        RefusalKind::Shrunk => ("length_ratio_rejected", "If the file is meant to shrink that much, set allow_shrink."),
-        RefusalKind::NoMatch if mode == Mode::Blocks => ("blocks_apply_failed", "Try a higher tier or another mode."),
+        RefusalKind::Shrunk => {
+            ("length_ratio_rejected", "If the file is meant to shrink that much, set allow_shrink.")
+        }
+        RefusalKind::NoMatch if mode == Mode::Blocks => {
+            ("blocks_apply_failed", "Try a higher tier or another mode.")
+        }
         _ => ("malformed_output", "Try a clearer prompt, a higher tier or another mode."),
     };
-    let mut details = format!("no reply could be applied, so the file is unchanged: {refusal}\n{next_step}");
+    let mut details =
+        format!("no reply could be applied, so the file is unchanged: {refusal}\n{next_step}");
     if last.kind != RouteErrorKind::NoCandidate {
         details += &format!("\nAfter that reply: {last}");
     }

@@ -36,7 +36,9 @@ fn read(files: &dyn Files, path: &CheckedPath) -> Result<Entry, Failure> {
     match files.read(path.real(), MAX_TOTAL_BYTES as u64) {
         Ok(None) => Ok(Entry::Missing),
         Ok(Some(contents)) => Ok(match str::from_utf8(&contents.bytes) {
-            Ok(text) if !text.contains('\0') => Entry::Text(text.trim_start_matches('\u{feff}').into()),
+            Ok(text) if !text.contains('\0') => {
+                Entry::Text(text.trim_start_matches('\u{feff}').into())
+            }
             _ => Entry::NotText,
         }),
         Err(error @ FileError::TooLarge { .. }) => Err(refuse(format!("{error}; leave it out"))),
@@ -45,7 +47,11 @@ fn read(files: &dyn Files, path: &CheckedPath) -> Result<Entry, Failure> {
 }
 
 impl ContextFiles {
-    pub(super) fn find(files: &dyn Files, policy: &dyn Policy, entries: &[String]) -> Result<Self, Failure> {
+    pub(super) fn find(
+        files: &dyn Files,
+        policy: &dyn Policy,
+        entries: &[String],
+    ) -> Result<Self, Failure> {
         let check = |path: &Path| CheckedPath::new(files, policy, path, Access::Read);
         let mut found = Self::default();
         let mut total_bytes = 0;
@@ -54,17 +60,25 @@ impl ContextFiles {
                 total_bytes += text.len();
                 found.0.push(path);
             }
-            if total_bytes > MAX_TOTAL_BYTES || found.0.len() > MAX_FILES { Err(too_much()) } else { Ok(()) }
+            if total_bytes > MAX_TOTAL_BYTES || found.0.len() > MAX_FILES {
+                Err(too_much())
+            } else {
+                Ok(())
+            }
         };
         for entry in entries {
             // A real name wins over a pattern, since `app/[id].tsx` is both.
             let named = check(Path::new(entry))?;
             match read(files, &named)? {
                 Entry::Text(text) => add(named, text)?,
-                Entry::NotText => return Err(refuse(format!("{entry} is not UTF-8 text; leave it out"))),
+                Entry::NotText => {
+                    return Err(refuse(format!("{entry} is not UTF-8 text; leave it out")));
+                }
                 Entry::Missing => {
                     let mut matched = false;
-                    for path in expand(files, policy, entry)?.iter().filter_map(|path| check(path).ok()) {
+                    for path in
+                        expand(files, policy, entry)?.iter().filter_map(|path| check(path).ok())
+                    {
                         if let Entry::Text(text) = read(files, &path)? {
                             add(path, text)?;
                             matched = true;
@@ -87,7 +101,10 @@ impl ContextFiles {
         let mut out = String::new();
         for path in self.0.iter().filter(|path| Some(path.real()) != except) {
             let Entry::Text(text) = read(&*ports.files, path)? else {
-                return Err(refuse(format!("{} has just been removed or replaced; try again", path.shown())));
+                return Err(refuse(format!(
+                    "{} has just been removed or replaced; try again",
+                    path.shown()
+                )));
             };
             let fenced = ports.editor.fence(&text);
             let _ = write!(out, "For reference, {}:\n{}\n\n", path.shown(), fenced.trim_end());
@@ -96,7 +113,11 @@ impl ContextFiles {
     }
 }
 
-fn expand(files: &dyn Files, policy: &dyn Policy, entry: &str) -> Result<Vec<std::path::PathBuf>, Failure> {
+fn expand(
+    files: &dyn Files,
+    policy: &dyn Policy,
+    entry: &str,
+) -> Result<Vec<std::path::PathBuf>, Failure> {
     if !entry.contains(['*', '?', '[', '{']) {
         return Ok(Vec::new());
     }

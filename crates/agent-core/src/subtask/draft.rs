@@ -25,10 +25,11 @@ pub(super) struct Draft {
 impl Draft {
     /// The caller holds the file's lock.
     pub(super) fn read(task: &Task, path: &CheckedPath) -> Result<Self, Failure> {
-        let original = task.ports().files.read(path.real(), MAX_FILE_BYTES).map_err(|error| match error {
-            FileError::Other(details) => Failure::new(ErrorCode::InvalidTargetPath, details),
-            other => other.into(),
-        })?;
+        let original =
+            task.ports().files.read(path.real(), MAX_FILE_BYTES).map_err(|error| match error {
+                FileError::Other(details) => Failure::new(ErrorCode::InvalidTargetPath, details),
+                other => other.into(),
+            })?;
         let current = original.clone();
         Ok(Self { path: path.clone(), original, current, replies: Vec::new(), last_diff: None })
     }
@@ -43,7 +44,11 @@ impl Draft {
     }
 
     /// The mode for the next reply, and the instructions that ask for it.
-    pub(super) fn instructions(&self, editor: &dyn Editor, asked: Option<Mode>) -> Result<(Mode, String), Failure> {
+    pub(super) fn instructions(
+        &self,
+        editor: &dyn Editor,
+        asked: Option<Mode>,
+    ) -> Result<(Mode, String), Failure> {
         let refuse = |refusal: EditRefusal| {
             let code = match (refusal.kind, asked) {
                 (RefusalKind::FileTooLarge, _) => ErrorCode::FileTooLarge,
@@ -84,7 +89,9 @@ impl Draft {
                 if mode.is_whole_file() {
                     return Err(changed());
                 }
-                fresh = fresh.with_reply(&*task.ports().editor, *mode, reply, false).map_err(|_| changed())?;
+                fresh = fresh
+                    .with_reply(&*task.ports().editor, *mode, reply, false)
+                    .map_err(|_| changed())?;
             }
             *self = fresh;
         }

@@ -20,7 +20,10 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Refuses gate commands that the policy does not allow.
 pub(super) fn check_trusted(policy: &dyn Policy, commands: &[String]) -> Result<(), Failure> {
-    require(commands.len() <= MAX_COMMANDS, format!("a gate takes at most {MAX_COMMANDS} commands"))?;
+    require(
+        commands.len() <= MAX_COMMANDS,
+        format!("a gate takes at most {MAX_COMMANDS} commands"),
+    )?;
     for command in commands {
         require(!command.trim().is_empty(), "a gate command is empty; give one, or drop it")?;
         let verdict = policy.judge_command(command);
@@ -83,7 +86,10 @@ struct CheckResult {
 
 impl Gate {
     /// `None` if there are no `commands`.
-    pub(super) async fn of_commands(task: &Task, commands: &[String]) -> Result<Option<Self>, Failure> {
+    pub(super) async fn of_commands(
+        task: &Task,
+        commands: &[String],
+    ) -> Result<Option<Self>, Failure> {
         if commands.is_empty() {
             return Ok(None);
         }
@@ -100,7 +106,8 @@ impl Gate {
         let Some(check) = syntax::check_for(path) else { return Ok(None) };
         let is_installed = task.engine.probes.passes(task, check.probe).await?;
         let name = format!("{} syntax check", check.language);
-        Ok(is_installed.then(|| Self::Commands(vec![Check { name, command: check.command.into() }])))
+        Ok(is_installed
+            .then(|| Self::Commands(vec![Check { name, command: check.command.into() }])))
     }
 
     /// Runs every check on what is on disk, within `time_left`, which it uses up.
@@ -154,7 +161,11 @@ impl Check {
             // `./` keeps a name that starts with a dash from reading as an option.
             let path = Path::new(".").join(target.path.shown());
             let path = path.to_string_lossy();
-            let _ = write!(line, "export TARGET_FILE={}; ", shlex::try_quote(&path).unwrap_or_default());
+            let _ = write!(
+                line,
+                "export TARGET_FILE={}; ",
+                shlex::try_quote(&path).unwrap_or_default()
+            );
         }
         line += &self.command;
         let started = Instant::now();
@@ -165,7 +176,10 @@ impl Check {
         }
         let complaint = (!output.succeeded()).then(|| {
             output.reverted.iter().fold(output.excerpt.clone(), |text, path| {
-                format!("{text}\nIt changed {}, which is protected and was put back.", path.display())
+                format!(
+                    "{text}\nIt changed {}, which is protected and was put back.",
+                    path.display()
+                )
             })
         });
         Ok(CheckResult::new(&self.name, output.end, complaint))

@@ -50,7 +50,11 @@ impl Engine {
     }
 }
 
-fn spec<'a>(request: &'a SubtaskRequest, plan: Option<&Plan>, wave_id: Option<&'a str>) -> TaskSpec<'a> {
+fn spec<'a>(
+    request: &'a SubtaskRequest,
+    plan: Option<&Plan>,
+    wave_id: Option<&'a str>,
+) -> TaskSpec<'a> {
     TaskSpec {
         kind: TaskKind::Subtask,
         task_id: request.task_id.as_deref(),

@@ -81,7 +81,10 @@ pub(super) fn require(holds: bool, details: impl Into<String>) -> Result<(), Fai
 }
 
 fn check_arguments(request: &SubtaskRequest) -> Result<(), Failure> {
-    require(!request.prompt.trim().is_empty(), "the prompt is empty; say what the model should do")?;
+    require(
+        !request.prompt.trim().is_empty(),
+        "the prompt is empty; say what the model should do",
+    )?;
     require(
         request.prompt.len() <= MAX_PROMPT_BYTES,
         format!("the prompt is over the limit of {} MiB; split the work", MAX_PROMPT_BYTES >> 20),
@@ -93,7 +96,9 @@ fn check_arguments(request: &SubtaskRequest) -> Result<(), Failure> {
     if request.timeout == Some(0) {
         return Err(Failure::new(ErrorCode::InvalidTimeout, "timeout must be 1 to 600 seconds"));
     }
-    if let (Some(mode), None) = (request.mode.filter(|&mode| mode != depute_protocol::Mode::Write), &request.target_file) {
+    if let (Some(mode), None) =
+        (request.mode.filter(|&mode| mode != depute_protocol::Mode::Write), &request.target_file)
+    {
         let details = format!("mode {mode} edits a file; give target_file too, or drop the mode");
         return Err(Failure::new(ErrorCode::InvalidMode, details));
     }
@@ -137,11 +142,20 @@ impl Schedule {
         let min_score = target.min_score.unwrap_or(DEFAULT_MIN_SCORE);
         require((0.0..=1.0).contains(&min_score), "min_score is a share: give 0 to 1")?;
         let max_rounds = target.max_rounds.unwrap_or(DEFAULT_ROUNDS);
-        require((1..=MAX_ROUNDS).contains(&max_rounds), format!("max_rounds must be 1 to {MAX_ROUNDS}"))?;
+        require(
+            (1..=MAX_ROUNDS).contains(&max_rounds),
+            format!("max_rounds must be 1 to {MAX_ROUNDS}"),
+        )?;
         let backoff = target.backoff_seconds.unwrap_or_default();
-        require((0.0..=MAX_TIMEOUT.as_secs_f64()).contains(&backoff), "backoff_seconds must be 0 to 600")?;
+        require(
+            (0.0..=MAX_TIMEOUT.as_secs_f64()).contains(&backoff),
+            "backoff_seconds must be 0 to 600",
+        )?;
         let (first, last) = (request.tier, request.max_tier.unwrap_or(request.tier));
-        require(first <= last, format!("max_tier ({last}) is below tier ({first}); raise or drop it"))?;
+        require(
+            first <= last,
+            format!("max_tier ({last}) is below tier ({first}); raise or drop it"),
+        )?;
         let tiers = &Tier::ALL[first as usize..=last as usize];
         Ok(Self { min_score, max_rounds, backoff: Duration::from_secs_f64(backoff), tiers })
     }

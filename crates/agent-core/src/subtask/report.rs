@@ -93,8 +93,19 @@ impl Report {
         self.attempts.iter().filter(theirs).filter(|t| t.rejection.is_some()).count()
     }
 
-    pub(super) fn end_round(&mut self, reply: String, edited: Option<Draft>, verdict: Option<Verdict>) {
-        self.rounds.push(Round { number: self.round, author: self.author.clone(), reply, edited, verdict });
+    pub(super) fn end_round(
+        &mut self,
+        reply: String,
+        edited: Option<Draft>,
+        verdict: Option<Verdict>,
+    ) {
+        self.rounds.push(Round {
+            number: self.round,
+            author: self.author.clone(),
+            reply,
+            edited,
+            verdict,
+        });
     }
 
     pub(super) fn providers_checked(&self) -> Vec<&str> {
@@ -106,7 +117,9 @@ impl Report {
 
     /// The latest of the rounds with the highest score. One that passed is always that.
     fn best_round(&self) -> Option<&Round> {
-        self.rounds.iter().max_by(|a, b| a.score().unwrap_or(0.0).total_cmp(&b.score().unwrap_or(0.0)))
+        self.rounds
+            .iter()
+            .max_by(|a, b| a.score().unwrap_or(0.0).total_cmp(&b.score().unwrap_or(0.0)))
     }
 
     pub(super) fn best_verdict(&self) -> Option<&Verdict> {
@@ -144,15 +157,22 @@ impl Report {
             add(json!({ "result": round.edited.as_ref().map_or(&*round.reply, Draft::text) }));
             if let Some(edited) = &round.edited {
                 add(json!({ "gate": null, "score": round.score() }));
-                add(if outcome.is_ok() { written(edited) } else { json!({ "best_attempt": edited.last_diff }) });
+                add(if outcome.is_ok() {
+                    written(edited)
+                } else {
+                    json!({ "best_attempt": edited.last_diff })
+                });
             }
             if let Some(verdict) = &round.verdict {
                 add(json!({ "gate": verdict.to_json(outcome.is_ok()) }));
             } else if self.wants_convergence {
-                notes.push("no gate ran, so there is no score; give a target_file and a gate".into());
+                notes.push(
+                    "no gate ran, so there is no score; give a target_file and a gate".into(),
+                );
             }
             if self.wants_convergence || round.verdict.is_some() {
-                let summary = |r: &Round| json!({ "round": r.number, "score": r.score(), "output": r.reply });
+                let summary =
+                    |r: &Round| json!({ "round": r.number, "score": r.score(), "output": r.reply });
                 add(json!({
                     "convergence_rounds": self.rounds.iter().map(summary).collect::<Vec<_>>(),
                     "convergence_exhausted": outcome.as_ref().is_err_and(|f| f.error == ErrorCode::GateFailed),

@@ -26,7 +26,10 @@ pub struct SubtaskRequest {
     pub gate: Vec<String>,
     /// Paths or globs that depute reads into the prompt
     #[serde(default, deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "clap", arg(long = "context-file", alias = "context-files", value_name = "GLOB"))]
+    #[cfg_attr(
+        feature = "clap",
+        arg(long = "context-file", alias = "context-files", value_name = "GLOB")
+    )]
     pub context_files: Vec<String>,
     /// Model strength; low by default
     #[serde(default)]

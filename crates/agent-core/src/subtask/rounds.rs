@@ -52,9 +52,11 @@ impl<'a> Subtask<'a> {
     /// A subtask with no target: the reply is the result, as it came.
     pub(super) async fn answer_prompt(&mut self) -> Answer {
         let outcome = async {
-            let text = self.plan.context.render(self.task.ports(), None)? + &self.plan.request.prompt;
+            let text =
+                self.plan.context.render(self.task.ports(), None)? + &self.plan.request.prompt;
             self.start_round(1, self.tier);
-            let completion = self.call(text, None).await?.map_err(|error| self.route_failure(error))?;
+            let completion =
+                self.call(text, None).await?.map_err(|error| self.route_failure(error))?;
             self.report.end_round(completion.turn.text, None, None);
             Ok(())
         }
@@ -63,12 +65,22 @@ impl<'a> Subtask<'a> {
     }
 
     /// A subtask with a target. On success `draft` holds the edit.
-    pub(super) async fn edit_file(&mut self, locks: &FileLocks, draft: &mut Draft, landing: Landing) -> Answer {
+    pub(super) async fn edit_file(
+        &mut self,
+        locks: &FileLocks,
+        draft: &mut Draft,
+        landing: Landing,
+    ) -> Answer {
         let outcome = self.converge(locks, draft, landing).await;
         self.report.answer(outcome)
     }
 
-    async fn converge(&mut self, locks: &FileLocks, draft: &mut Draft, landing: Landing) -> Result<(), Failure> {
+    async fn converge(
+        &mut self,
+        locks: &FileLocks,
+        draft: &mut Draft,
+        landing: Landing,
+    ) -> Result<(), Failure> {
         let question = self.question(draft)?;
         let gate = self.gate(draft).await?;
         if !draft.path.is_inside_workspace() {
@@ -84,16 +96,17 @@ impl<'a> Subtask<'a> {
             if feedback.is_some() {
                 self.back_off().await?;
             }
-            let (mut edited, reply) = match self.ask_in_round(round, &question, draft, feedback.as_ref()).await {
-                Err(failure)
-                    if failure.error == ErrorCode::ReplyNotApplied
-                        && schedule.tier(schedule.max_rounds) > schedule.tier(round) =>
-                {
-                    exhausted_tier = Some(schedule.tier(round));
-                    continue;
-                }
-                other => other?,
-            };
+            let (mut edited, reply) =
+                match self.ask_in_round(round, &question, draft, feedback.as_ref()).await {
+                    Err(failure)
+                        if failure.error == ErrorCode::ReplyNotApplied
+                            && schedule.tier(schedule.max_rounds) > schedule.tier(round) =>
+                    {
+                        exhausted_tier = Some(schedule.tier(round));
+                        continue;
+                    }
+                    other => other?,
+                };
             let Some(gate) = &gate else {
                 if landing == Landing::Keep {
                     self.task.write_latest(locks, || Ok(vec![edited.change(self.task)?])).await?;
@@ -120,7 +133,10 @@ impl<'a> Subtask<'a> {
              a max_tier. In the best round, {}",
             schedule.max_rounds,
             draft.path.shown(),
-            self.report.best_verdict().map(|best| best.complaint(&*self.task.ports().editor)).unwrap_or_default(),
+            self.report
+                .best_verdict()
+                .map(|best| best.complaint(&*self.task.ports().editor))
+                .unwrap_or_default(),
         );
         Err(Failure::new(ErrorCode::GateFailed, details))
     }
@@ -131,7 +147,10 @@ impl<'a> Subtask<'a> {
         self.report.mode = Some(mode);
         let shown_anyway = (mode != Mode::Write).then(|| draft.path.real());
         let context = self.plan.context.render(ports, shown_anyway)?;
-        Ok(Question { mode, text: format!("{context}{}\n\n{instructions}", request.prompt.trim_end()) })
+        Ok(Question {
+            mode,
+            text: format!("{context}{}\n\n{instructions}", request.prompt.trim_end()),
+        })
     }
 
     async fn gate(&mut self, draft: &Draft) -> Result<Option<Gate>, Failure> {
@@ -179,7 +198,9 @@ impl<'a> Subtask<'a> {
         if self.plan.request.timeout.is_some() {
             self.time_left = self.time_left.saturating_sub(pause);
             if self.time_left.is_zero() {
-                return Err(out_of_time("the gate failed, and no time was left for another round."));
+                return Err(out_of_time(
+                    "the gate failed, and no time was left for another round.",
+                ));
             }
         }
         self.task.unless_stopped(tokio::time::sleep(pause)).await
@@ -193,7 +214,8 @@ impl<'a> Subtask<'a> {
         edited: &mut Draft,
         landing: Landing,
     ) -> Result<(Verdict, bool), Failure> {
-        let candidate = self.task.write_candidate(locks, || Ok(vec![edited.change(self.task)?])).await?;
+        let candidate =
+            self.task.write_candidate(locks, || Ok(vec![edited.change(self.task)?])).await?;
         let verdict = match gate.run(self.task, Some(edited), &mut self.time_left).await {
             Ok(verdict) => verdict,
             Err(failure) => return Err(candidate.restore().annotate(failure)),
@@ -201,7 +223,10 @@ impl<'a> Subtask<'a> {
         let passed = verdict.score >= self.plan.schedule.min_score;
         if passed && landing == Landing::Keep {
             if !edited.is_on_disk(self.task) {
-                self.note(format!("{} changed while the gate ran, so it differs from the diff", edited.path.shown()));
+                self.note(format!(
+                    "{} changed while the gate ran, so it differs from the diff",
+                    edited.path.shown()
+                ));
             }
             candidate.keep()?;
         } else {

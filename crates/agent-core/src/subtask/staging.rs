@@ -21,9 +21,16 @@ pub(super) async fn run(
     let members = || chains.iter().flatten();
     let mut staged: Vec<Answer> = Vec::new();
     let proof = async {
-        let locks = wave.lock_files(members().filter_map(|member| member.plan.target_path())).await?;
-        let mut drafts = chains.iter().map(|chain| first_draft(wave, &chain[0])).collect::<Result<Vec<_>, _>>()?;
-        let drafting = chains.iter().zip(&mut drafts).map(|(chain, draft)| stage(chain, draft, &locks, chains));
+        let locks =
+            wave.lock_files(members().filter_map(|member| member.plan.target_path())).await?;
+        let mut drafts = chains
+            .iter()
+            .map(|chain| first_draft(wave, &chain[0]))
+            .collect::<Result<Vec<_>, _>>()?;
+        let drafting = chains
+            .iter()
+            .zip(&mut drafts)
+            .map(|(chain, draft)| stage(chain, draft, &locks, chains));
         staged = join_all(drafting).await.concat();
         if wave.cancel.is_cancelled() {
             return Err(Failure::cancelled());
@@ -54,10 +61,21 @@ fn first_draft(wave: &Task, first: &Member) -> Result<Option<Draft>, Failure> {
         draft.instructions(&*wave.ports().editor, first.plan.request.mode)?;
         Ok(draft)
     };
-    first.plan.target.as_ref().map(read).transpose().map_err(|failure| nothing_ran(first.index, failure))
+    first
+        .plan
+        .target
+        .as_ref()
+        .map(read)
+        .transpose()
+        .map_err(|failure| nothing_ran(first.index, failure))
 }
 
-async fn stage(chain: &[Member], draft: &mut Option<Draft>, locks: &FileLocks, all: &[Vec<Member>]) -> Vec<Answer> {
+async fn stage(
+    chain: &[Member],
+    draft: &mut Option<Draft>,
+    locks: &FileLocks,
+    all: &[Vec<Member>],
+) -> Vec<Answer> {
     let mut answers = Vec::new();
     for Member { plan, task, .. } in chain {
         let mut subtask = Subtask::new(task, plan);
@@ -74,8 +92,15 @@ async fn stage(chain: &[Member], draft: &mut Option<Draft>, locks: &FileLocks, a
     answers
 }
 
-async fn prove(wave: &Task, locks: &FileLocks, mut drafts: Vec<Draft>, gate: &Gate) -> Result<Verdict, Failure> {
-    let candidate = wave.write_candidate(locks, || drafts.iter_mut().map(|draft| draft.change(wave)).collect()).await?;
+async fn prove(
+    wave: &Task,
+    locks: &FileLocks,
+    mut drafts: Vec<Draft>,
+    gate: &Gate,
+) -> Result<Verdict, Failure> {
+    let candidate = wave
+        .write_candidate(locks, || drafts.iter_mut().map(|draft| draft.change(wave)).collect())
+        .await?;
     let failure = match gate.run(wave, None, &mut MAX_TIMEOUT.clone()).await {
         Ok(verdict) if verdict.score >= 1.0 => {
             candidate.keep()?;
@@ -84,7 +109,8 @@ async fn prove(wave: &Task, locks: &FileLocks, mut drafts: Vec<Draft>, gate: &Ga
         }
         Ok(verdict) => {
             let complaint = verdict.complaint(&*wave.ports().editor);
-            let details = format!("the wave's gate failed, so the whole wave was restored: {complaint}");
+            let details =
+                format!("the wave's gate failed, so the whole wave was restored: {complaint}");
             Failure::new(ErrorCode::GateFailed, details).with("gate", verdict.to_json(false))
         }
         Err(failure) => failure,
@@ -94,7 +120,9 @@ async fn prove(wave: &Task, locks: &FileLocks, mut drafts: Vec<Draft>, gate: &Ga
 
 /// The answer of a subtask that went down with its wave. Its edit stays readable.
 fn not_kept(answer: Option<Value>) -> Failure {
-    let mut failure = Failure::new(ErrorCode::WaveFailed, "its wave did not land, so nothing was kept").with_all(answer);
+    let mut failure =
+        Failure::new(ErrorCode::WaveFailed, "its wave did not land, so nothing was kept")
+            .with_all(answer);
     failure.extra.retain(|key, _| !matches!(key.as_str(), "file_written" | "lines_written"));
     failure
 }

@@ -15,9 +15,8 @@ use crate::{Answer, Caller, Engine, ErrorCode, Failure};
 
 const MAX_SUBTASKS: usize = 2000;
 /// What a wave's answer keeps of each subtask's. The rest is in the ledger.
-const SUMMARY_KEYS: &[&str] = &[
-    "task_id", "status", "file_written", "change_type", "lines_added", "lines_removed",
-];
+const SUMMARY_KEYS: &[&str] =
+    &["task_id", "status", "file_written", "change_type", "lines_added", "lines_removed"];
 
 /// One subtask of a wave.
 pub(super) struct Member {
@@ -50,14 +49,20 @@ impl Engine {
         .await
     }
 
-    fn plan_wave(&self, subtasks: Vec<SubtaskRequest>, gate: &[String], caller: &Caller) -> Result<Vec<Plan>, Failure> {
+    fn plan_wave(
+        &self,
+        subtasks: Vec<SubtaskRequest>,
+        gate: &[String],
+        caller: &Caller,
+    ) -> Result<Vec<Plan>, Failure> {
         require(
             (1..=MAX_SUBTASKS).contains(&subtasks.len()),
             format!("a wave takes 1 to {MAX_SUBTASKS} subtasks, not {}", subtasks.len()),
         )?;
         let policy = self.policy_for(caller)?;
         gate::check_trusted(&*policy, gate)?;
-        let configured = if gate.is_empty() { ConfiguredGates::Apply } else { ConfiguredGates::Skip };
+        let configured =
+            if gate.is_empty() { ConfiguredGates::Apply } else { ConfiguredGates::Skip };
         let mut ids = HashSet::new();
         let plan = |(index, request): (usize, SubtaskRequest)| {
             let is_unique = request.task_id.clone().is_none_or(|id| ids.insert(id));
@@ -97,7 +102,9 @@ fn enlist(wave: &Task, wave_id: &str, plans: Vec<Plan>) -> Result<Vec<Member>, F
         match wave.engine.begin(spec, Owner::Task(wave)) {
             Ok(task) => members.push(Member { index, plan, task }),
             Err(failure) => {
-                members.iter().for_each(|member| drop(member.task.finish(Err(Failure::cancelled()))));
+                members
+                    .iter()
+                    .for_each(|member| drop(member.task.finish(Err(Failure::cancelled()))));
                 return Err(nothing_ran(index, failure));
             }
         }
@@ -111,7 +118,8 @@ fn chains(members: Vec<Member>) -> Vec<Vec<Member>> {
     let mut by_target = HashMap::new();
     for member in members {
         let target = member.plan.target_path().map(ToOwned::to_owned);
-        let chain = target.map_or(chains.len(), |path| *by_target.entry(path).or_insert(chains.len()));
+        let chain =
+            target.map_or(chains.len(), |path| *by_target.entry(path).or_insert(chains.len()));
         chains.resize_with(chains.len().max(chain + 1), Vec::new);
         chains[chain].push(member);
     }
@@ -132,7 +140,9 @@ async fn run_chain(chain: Vec<Member>) -> Vec<(usize, Answer)> {
 pub(super) fn summary(mut answer: Value) -> Value {
     if let Some(fields) = answer.as_object_mut() {
         let has_no_target = !fields.contains_key("file_written");
-        fields.retain(|key, _| SUMMARY_KEYS.contains(&key.as_str()) || (has_no_target && key == "result"));
+        fields.retain(|key, _| {
+            SUMMARY_KEYS.contains(&key.as_str()) || (has_no_target && key == "result")
+        });
     }
     answer
 }
@@ -144,7 +154,8 @@ fn summarise(
     proof: Result<Option<Verdict>, Failure>,
 ) -> Answer {
     let brief = |failure: &Failure| json!({ "task_id": failure.extra.get("task_id"), "status": failure.status(), "error": failure.error });
-    let results: Vec<Value> = answers.iter().map(|(_, answer)| answer.clone().unwrap_or_else(|f| brief(&f))).collect();
+    let results: Vec<Value> =
+        answers.iter().map(|(_, answer)| answer.clone().unwrap_or_else(|f| brief(&f))).collect();
     // Those that only went down with the wave would bury the cause.
     let failures: Vec<Value> = answers
         .iter()
@@ -163,9 +174,12 @@ fn summarise(
     });
     match proof {
         Err(failure) => Err(failure.with_all(fields)),
-        Ok(None) if failed > 0 && wave.cancel.is_cancelled() => Err(Failure::cancelled().with_all(fields)),
+        Ok(None) if failed > 0 && wave.cancel.is_cancelled() => {
+            Err(Failure::cancelled().with_all(fields))
+        }
         Ok(None) if failed > 0 => {
-            let details = format!("{failed} of {} subtasks failed; the others' changes stand", answers.len());
+            let details =
+                format!("{failed} of {} subtasks failed; the others' changes stand", answers.len());
             Err(Failure::new(ErrorCode::WaveFailed, details).with_all(fields))
         }
         Ok(verdict) => {

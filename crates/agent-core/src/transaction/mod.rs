@@ -9,9 +9,7 @@ mod rollback;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use depute_protocol::{
-    FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteState,
-};
+use depute_protocol::{FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteState};
 use rollback::Rollback;
 
 use crate::Failure;
@@ -59,7 +57,11 @@ impl Task {
     }
 
     /// Makes all of `changes` or none, with no gate. Each file must still hold its `before`.
-    pub(crate) async fn write(&self, locks: &FileLocks, changes: Vec<FileChange>) -> Result<(), Failure> {
+    pub(crate) async fn write(
+        &self,
+        locks: &FileLocks,
+        changes: Vec<FileChange>,
+    ) -> Result<(), Failure> {
         self.write_latest(locks, || Ok(changes)).await
     }
 
@@ -94,7 +96,8 @@ impl Task {
         let workspace = self.lock_workspace(LockMode::Exclusive).await?;
         // The gate must not judge what a dead process left behind.
         self.engine.roll_back_unproven()?.into_iter().for_each(|text| self.notice(text));
-        let write = self.journal_and_apply(self.entries(locks, changes()?), WriteState::Unproven)?;
+        let write =
+            self.journal_and_apply(self.entries(locks, changes()?), WriteState::Unproven)?;
         Ok(Candidate { task: self, write, _workspace: workspace })
     }
 

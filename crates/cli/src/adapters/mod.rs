@@ -7,8 +7,11 @@ pub mod models;
 pub mod policy;
 pub mod sandbox;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use depute_agent_core::ports::Ports;
+use depute_agent_core::{Engine, Settings, SubtaskSettings};
 use depute_protocol::ApprovalMode;
 
 use crate::context::Context;
@@ -20,8 +23,28 @@ pub enum Front {
     Mcp,
 }
 
+/// The engine for this workspace, once it has restored whatever a killed run left unproven.
+pub fn engine(
+    context: &Context,
+    front: Front,
+    approval: ApprovalMode,
+    trust: &[String],
+) -> Result<Arc<Engine>> {
+    let config = &context.config;
+    let settings = Settings {
+        subtasks: SubtaskSettings {
+            gates: config.gates.clone(),
+            timeouts: config.timeouts.clone(),
+            forbid_out_of_workspace: config.allow_out_of_workspace == Some(false),
+        },
+    };
+    let engine = Engine::new(ports(context, front, approval, trust)?, settings);
+    engine.recover()?.iter().for_each(|line| crate::terminal::notice(line));
+    Ok(engine)
+}
+
 /// `trust`, unless it is empty, replaces the configured and default lists.
-pub fn ports(
+fn ports(
     context: &Context,
     front: Front,
     approval: ApprovalMode,

@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod answer;
 pub mod apply;
 pub mod doctor;
 pub mod generate;

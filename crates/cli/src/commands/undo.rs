@@ -1,8 +1,28 @@
 //! `depute undo`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::process::ExitCode;
 
-pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`depute undo` is not built yet")
+use anyhow::Result;
+use serde_json::Value;
+
+use super::answer;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A task_id or wave_id [default: the latest task that changed a file]
+    id: Option<String>,
+    /// Print the whole answer as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { id, json }: Args, context: &Context) -> Result<ExitCode> {
+    let answer =
+        answer::call(context, async |engine, caller| engine.undo(id.as_deref(), caller).await)?;
+    answer::show(answer, json, |answer| {
+        let files = answer["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let undone = answer["undone"].as_str().unwrap_or_default();
+        files.fold(format!("undid {undone}"), |text, file| format!("{text}\n  {file}"))
+    })
 }

@@ -26,7 +26,12 @@ pub struct Config {
     /// Globs for more files that no agent's file tools may write.
     pub protected_paths: Vec<String>,
     // Subtasks
-
+    /// Gates for subtasks that bring none, by the target's path.
+    pub gates: Vec<depute_agent_core::GateRule>,
+    /// Seconds for each round of a subtask that gives no `timeout`.
+    pub timeouts: depute_agent_core::Timeouts,
+    /// Whether a call may ask to write outside the workspace. Your own config only. Default: true.
+    pub allow_out_of_workspace: Option<bool>,
     // Agents
 
     // Edits
