@@ -1,0 +1,142 @@
+//! The undo journal.
+
+use std::path::Path;
+
+use depute_protocol::{
+    Contents, FileChange, FileKind, JournalEntry, JournalledWrite, LedgerError, TaskKey, WriteKey,
+    WriteState,
+};
+use rusqlite::{Connection, Params, Row};
+
+use crate::Ledger;
+use crate::fault::Result;
+use crate::sql::{Sql, named, path_bytes, path_from, with_family};
+use crate::tasks::root_of;
+
+impl Ledger {
+    /// Saves a write before it is made. It is on disk when this returns.
+    pub fn journal(
+        &self,
+        task: TaskKey,
+        entries: &[JournalEntry],
+        state: WriteState,
+    ) -> Result<WriteKey, LedgerError> {
+        self.write_durably(|connection| {
+            connection.run(
+                "INSERT INTO writes (task, root, state) VALUES (?, ?, ?)",
+                (task.0, root_of(connection, task)?, state.name()),
+            )?;
+            let write = WriteKey(connection.last_insert_rowid());
+            entries.iter().try_for_each(|entry| insert_entry(connection, write, entry))?;
+            Ok(write)
+        })
+    }
+
+    /// Changes a write's state. It is on disk when this returns.
+    pub fn settle(&self, write: WriteKey, state: WriteState) -> Result<(), LedgerError> {
+        let settle = "UPDATE writes SET state = ?2 WHERE key = ?1";
+        self.write_durably(|connection| connection.run(settle, (write.0, state.name())).map(drop))
+    }
+
+    /// The unproven writes in `workspace`, oldest first.
+    pub fn unproven_writes(&self, workspace: &Path) -> Result<Vec<JournalledWrite>, LedgerError> {
+        let unproven = "SELECT writes.key, task, task_id
+            FROM writes CROSS JOIN tasks ON tasks.key = task
+            WHERE state = 'unproven' AND workspace = ?1 ORDER BY writes.key";
+        self.read(|connection| load_writes(connection, unproven, [path_bytes(workspace)]))
+    }
+
+    /// The kept writes of `task` and its descendants, oldest first.
+    pub fn kept_writes(&self, task: TaskKey) -> Result<Vec<JournalledWrite>, LedgerError> {
+        let kept = with_family!(
+            "SELECT writes.key, task, task_id
+             FROM family CROSS JOIN tasks USING (key)
+             CROSS JOIN writes INDEXED BY writes_by_task ON task = tasks.key
+             WHERE state = 'kept' ORDER BY writes.key"
+        );
+        self.read(|connection| load_writes(connection, kept, [task.0]))
+    }
+
+    /// Marks `task` and its descendants as undone, and their kept writes as restored. It is on disk
+    /// when this returns.
+    pub fn mark_undone(&self, task: TaskKey) -> Result<(), LedgerError> {
+        let tasks = with_family!(
+            "UPDATE tasks SET status = 'undone', ended_at = coalesce(ended_at, started_at)
+             WHERE key IN family"
+        );
+        let writes = with_family!(
+            "UPDATE writes INDEXED BY writes_by_task SET state = 'restored'
+             WHERE task IN family AND state = 'kept'"
+        );
+        self.write_durably(|connection| {
+            connection.run(tasks, [task.0])?;
+            connection.run(writes, [task.0]).map(drop)
+        })
+    }
+
+    /// The contents of a [`SavedVersion`](crate::SavedVersion) in `workspace`.
+    pub fn saved_contents(
+        &self,
+        workspace: &Path,
+        version: i64,
+    ) -> Result<Option<Contents>, LedgerError> {
+        let saved = "SELECT old_kind, old FROM files
+            JOIN writes ON writes.key = write JOIN tasks ON tasks.key = task
+            WHERE files.key = ?1 AND workspace = ?2";
+        self.read(|connection| {
+            let read = |row: &Row| contents(row, "old_kind", "old");
+            Ok(connection.rows(saved, (version, path_bytes(workspace)), read)?.pop().flatten())
+        })
+    }
+}
+
+fn insert_entry(connection: &Connection, write: WriteKey, entry: &JournalEntry) -> Result<()> {
+    let FileChange { path, before, after } = &entry.change;
+    connection.run(
+        "INSERT INTO files (write, path, new_folders, old_kind, new_kind, old, new)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            write.0,
+            path_bytes(path),
+            entry.new_folders as u32,
+            before.as_ref().map(|contents| contents.kind.name()),
+            after.as_ref().map(|contents| contents.kind.name()),
+            before.as_ref().map(|contents| &*contents.bytes),
+            after.as_ref().map(|contents| &*contents.bytes),
+        ),
+    )?;
+    Ok(())
+}
+
+fn load_writes(
+    connection: &Connection,
+    query: &str,
+    params: impl Params,
+) -> Result<Vec<JournalledWrite>> {
+    connection.rows(query, params, |row| {
+        let key = WriteKey(row.get("key")?);
+        let files = "SELECT * FROM files WHERE write = ?1 ORDER BY key";
+        Ok(JournalledWrite {
+            key,
+            task: TaskKey(row.get("task")?),
+            task_id: row.get("task_id")?,
+            entries: connection.rows(files, [key.0], entry)?,
+        })
+    })
+}
+
+fn entry(row: &Row) -> Result<JournalEntry> {
+    Ok(JournalEntry {
+        change: FileChange {
+            path: path_from(row.get("path")?),
+            before: contents(row, "old_kind", "old")?,
+            after: contents(row, "new_kind", "new")?,
+        },
+        new_folders: row.get::<_, u32>("new_folders")? as usize,
+    })
+}
+
+fn contents(row: &Row, kind: &str, bytes: &str) -> Result<Option<Contents>> {
+    let Some(bytes) = row.get(bytes)? else { return Ok(None) };
+    Ok(Some(Contents { bytes, kind: named(row, kind, FileKind::from_name)? }))
+}

@@ -1,0 +1,196 @@
+//! The life of a task: beginning, ending, stopping and dying.
+
+use std::path::Path;
+
+use depute_protocol::{LedgerError, NewTask, TaskKey, TaskStatus};
+use rusqlite::{Connection, Row};
+
+use crate::Ledger;
+use crate::database::Database;
+use crate::fault::Result;
+use crate::liveness::Liveness;
+use crate::sql::{Sql, named, now, path_bytes, with_lineage};
+
+const EXCERPT_CHARS: usize = 200;
+const DIED: &str = r#"{"error":"ExecutionError","details":"its process ended before it finished"}"#;
+
+impl Ledger {
+    /// Records that a task is running. It reads as failed if this handle and its clones are dropped,
+    /// or the process ends, before [`Self::finish`].
+    pub fn begin(&self, task: &NewTask) -> Result<TaskKey, LedgerError> {
+        self.with(|database| {
+            let mut held = None;
+            let begun = database.write(|connection| {
+                let key = insert(connection, &database.liveness, task)?;
+                // Before the commit, so that nobody sees the task without its lock.
+                database.liveness.hold(key)?;
+                Ok(*held.insert(key))
+            });
+            match (&begun, held) {
+                (Ok(_), _) => database.tidy(),
+                (Err(_), Some(key)) => database.liveness.release(key)?,
+                (Err(_), None) => {}
+            }
+            begun
+        })
+    }
+
+    /// Records how a task ended, with its whole answer as a JSON object.
+    pub fn finish(&self, task: TaskKey, status: TaskStatus, answer: &str) -> Result<(), LedgerError> {
+        self.with(|database| {
+            let ended = database.write(|connection| end(connection, task, status, answer));
+            database.liveness.release(task)?;
+            ended
+        })
+    }
+
+    /// Records that a task may write `path`, outside its workspace.
+    pub fn log_grant(&self, task: TaskKey, path: &Path) -> Result<(), LedgerError> {
+        let grant = "INSERT OR IGNORE INTO grants VALUES (?1, ?2)";
+        self.write(|connection| connection.run(grant, (task.0, path_bytes(path))).map(drop))
+    }
+
+    /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or else all with
+    /// that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
+    /// writes of its own or its descendants'.
+    pub fn find(
+        &self,
+        workspace: &Path,
+        id: Option<&str>,
+    ) -> Result<Vec<(TaskKey, TaskStatus)>, LedgerError> {
+        self.read_tasks(|connection| match id {
+            Some(id) => match newest_named(connection, workspace, id)? {
+                Some(task) => Ok(vec![task]),
+                None => in_wave(connection, workspace, id),
+            },
+            None => connection.rows(
+                "SELECT tasks.key, status FROM writes CROSS JOIN tasks ON tasks.key = root
+                 WHERE state = 'kept' AND workspace = ?1 AND kind != 'undo'
+                 ORDER BY root DESC LIMIT 1",
+                [path_bytes(workspace)],
+                key_and_status,
+            ),
+        })
+    }
+
+    /// Asks whichever process runs `task` to stop it.
+    pub fn request_stop(&self, task: TaskKey) -> Result<(), LedgerError> {
+        let request = "UPDATE tasks SET stop_requested = 1 WHERE key = ?1";
+        self.write(|connection| connection.run(request, [task.0]).map(drop))
+    }
+
+    /// Whether `task`, or a task that it is part of, was asked to stop.
+    pub fn stop_requested(&self, task: TaskKey) -> Result<bool, LedgerError> {
+        let requested =
+            with_lineage!("SELECT total(stop_requested) > 0 FROM lineage JOIN tasks USING (key)");
+        self.read(|connection| connection.value(requested, [task.0]))
+    }
+
+    /// Reads after marking the tasks of dead processes as failed.
+    pub(crate) fn read_tasks<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T, LedgerError> {
+        self.with(|database| {
+            // On a full disk this fails, and saved versions must still be found.
+            let _ = fail_the_dead(database);
+            database.read(work)
+        })
+    }
+}
+
+fn insert(connection: &Connection, liveness: &Liveness, task: &NewTask) -> Result<TaskKey> {
+    if let Some((key, TaskStatus::Running)) =
+        newest_named(connection, &task.workspace, &task.task_id)?
+        && liveness.is_held(key)?
+    {
+        return Err(LedgerError::TaskIdInUse(task.task_id.clone()).into());
+    }
+    connection.run(
+        "INSERT INTO tasks (parent, task_id, wave_id, kind, workspace, status, pid, started_at,
+            tier, target_file, prompt_excerpt)
+         VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?, ?, ?)",
+        (
+            task.parent.map(|parent| parent.0),
+            &task.task_id,
+            &task.wave_id,
+            task.kind.name(),
+            path_bytes(&task.workspace),
+            std::process::id(),
+            now(),
+            task.tier.name(),
+            task.target_file.as_deref().map(path_bytes),
+            task.prompt_excerpt.chars().take(EXCERPT_CHARS).collect::<String>(),
+        ),
+    )?;
+    Ok(TaskKey(connection.last_insert_rowid()))
+}
+
+fn end(connection: &Connection, task: TaskKey, status: TaskStatus, answer: &str) -> Result<()> {
+    connection.run(
+        "UPDATE tasks SET status = ?2, ended_at = ?3 WHERE key = ?1",
+        (task.0, status.name(), now()),
+    )?;
+    connection.run("INSERT OR REPLACE INTO answers VALUES (?1, ?2)", (task.0, answer)).map(drop)
+}
+
+fn fail_the_dead(database: &Database) -> Result<()> {
+    if database.read(|connection| dead(connection, &database.liveness))?.is_empty() {
+        return Ok(());
+    }
+    database.write(|connection| mark_the_dead(connection, &database.liveness))
+}
+
+/// Needs the write lock: without it, a task that has just finished looks dead.
+pub(crate) fn mark_the_dead(connection: &Connection, liveness: &Liveness) -> Result<()> {
+    for task in dead(connection, liveness)? {
+        end(connection, task, TaskStatus::Failed, DIED)?;
+        // When it died is not known, so it ends when it was last heard from.
+        connection.run(
+            "UPDATE tasks SET ended_at =
+                coalesce((SELECT max(at) FROM attempts WHERE task = ?1), started_at)
+             WHERE key = ?1",
+            [task.0],
+        )?;
+    }
+    Ok(())
+}
+
+fn dead(connection: &Connection, liveness: &Liveness) -> Result<Vec<TaskKey>> {
+    let mut dead = Vec::new();
+    for key in connection.values("SELECT key FROM tasks WHERE status = 'running'", ())? {
+        if !liveness.is_held(TaskKey(key))? {
+            dead.push(TaskKey(key));
+        }
+    }
+    Ok(dead)
+}
+
+/// The top-level task that `task` is part of, which may be itself.
+pub(crate) fn root_of(connection: &Connection, task: TaskKey) -> Result<i64> {
+    connection.value(with_lineage!("SELECT min(key) FROM lineage"), [task.0])
+}
+
+pub(crate) fn newest_named(
+    connection: &Connection,
+    workspace: &Path,
+    task_id: &str,
+) -> Result<Option<(TaskKey, TaskStatus)>> {
+    let newest = "SELECT key, status FROM tasks INDEXED BY tasks_by_id
+        WHERE task_id = ?1 AND workspace = ?2 ORDER BY key DESC LIMIT 1";
+    Ok(connection.rows(newest, (task_id, path_bytes(workspace)), key_and_status)?.pop())
+}
+
+pub(crate) fn in_wave(
+    connection: &Connection,
+    workspace: &Path,
+    wave_id: &str,
+) -> Result<Vec<(TaskKey, TaskStatus)>> {
+    let members = "SELECT key, status FROM tasks INDEXED BY tasks_by_wave
+        WHERE wave_id = ?1 AND workspace = ?2 ORDER BY key";
+    connection.rows(members, (wave_id, path_bytes(workspace)), key_and_status)
+}
+
+fn key_and_status(row: &Row) -> Result<(TaskKey, TaskStatus)> {
+    Ok((TaskKey(row.get("key")?), named(row, "status", TaskStatus::from_name)?))
+}
