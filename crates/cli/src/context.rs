@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use depute_ledger::Ledger;
 use etcetera::BaseStrategy;
 
 use crate::args::Globals;
@@ -14,6 +15,8 @@ pub struct Context {
     pub globals: Globals,
     pub paths: Paths,
     pub config: Config,
+    /// Opened on first use. Clones share one connection.
+    pub ledger: Ledger,
 }
 
 /// Absolute paths. Those that exist are real paths, so that they compare with resolved ones.
@@ -41,7 +44,8 @@ impl Context {
             ));
         }
         let config = config::load(&paths, trusted)?;
-        Ok(Self { globals, paths, config })
+        let ledger = Ledger::new(&paths.state_dir, config.ledger, config.budget);
+        Ok(Self { globals, paths, config, ledger })
     }
 }
 

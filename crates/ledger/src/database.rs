@@ -60,7 +60,10 @@ impl Database {
     }
 
     /// Like [`Self::write`], and the commit is on disk when this returns.
-    pub(crate) fn write_durably<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    pub(crate) fn write_durably<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
         let value = self.write(work)?;
         self.files.anchor()?;
         File::open(self.files.path.with_extension("db-wal"))?.sync_data()?;

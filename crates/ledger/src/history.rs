@@ -97,7 +97,9 @@ fn view(connection: &Connection, key: TaskKey) -> Result<TaskView> {
             time(started_at / 1000, 'unixepoch', 'localtime') AS time,
             max(coalesce(ended_at, ?2) - started_at, 0) / 1000.0 AS elapsed
         FROM tasks WHERE key = ?1";
-    connection.prepare_cached(task)?.query_row((key.0, now()), |row| Ok(read_view(row, last_call)))?
+    connection
+        .prepare_cached(task)?
+        .query_row((key.0, now()), |row| Ok(read_view(row, last_call)))?
 }
 
 fn read_view(row: &Row, last_call: Option<Attempt>) -> Result<TaskView> {

@@ -45,7 +45,12 @@ struct Shared {
 impl Ledger {
     /// The ledger in `folder`. Nothing is read or created until it is first used.
     pub fn new(folder: impl Into<PathBuf>, settings: Settings, budget: Budget) -> Self {
-        Self(Arc::new(Shared { folder: folder.into(), settings, budget, database: OnceLock::new() }))
+        Self(Arc::new(Shared {
+            folder: folder.into(),
+            settings,
+            budget,
+            database: OnceLock::new(),
+        }))
     }
 
     /// Runs `work` on the open database, and puts any fault into words.
@@ -61,7 +66,10 @@ impl Ledger {
         self.with(|database| database.write(work))
     }
 
-    fn write_durably<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T, LedgerError> {
+    fn write_durably<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T, LedgerError> {
         self.with(|database| database.write_durably(work))
     }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-/// How much history is kept. Totals of spend and unresolved writes are always kept.
+/// The retention limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "LedgerSettings")]
@@ -25,7 +25,7 @@ impl Default for Settings {
     }
 }
 
-/// Limits on spend. A model call that could pass one is refused before it is made.
+/// The limits on spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {

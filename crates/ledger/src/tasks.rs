@@ -36,7 +36,12 @@ impl Ledger {
     }
 
     /// Records how a task ended, with its whole answer as a JSON object.
-    pub fn finish(&self, task: TaskKey, status: TaskStatus, answer: &str) -> Result<(), LedgerError> {
+    pub fn finish(
+        &self,
+        task: TaskKey,
+        status: TaskStatus,
+        answer: &str,
+    ) -> Result<(), LedgerError> {
         self.with(|database| {
             let ended = database.write(|connection| end(connection, task, status, answer));
             database.liveness.release(task)?;

@@ -9,8 +9,8 @@ use rusqlite::Connection;
 
 use crate::database::{Files, lock, transact};
 use crate::fault::Result;
-use crate::sql::{Sql, days_ago, now};
 use crate::liveness::Liveness;
+use crate::sql::{Sql, days_ago, now};
 use crate::{Settings, retention, tasks};
 
 /// A process that starts alone reads the whole log, so it is kept to about this many pages.
@@ -33,7 +33,12 @@ impl Upkeep {
 
     /// Failures are dropped: upkeep stays due, and whatever stops it stops the next write too,
     /// which reports it.
-    pub(crate) fn start_if_due(&self, connection: &Connection, files: &Arc<Files>, liveness: &Arc<Liveness>) {
+    pub(crate) fn start_if_due(
+        &self,
+        connection: &Connection,
+        files: &Arc<Files>,
+        liveness: &Arc<Liveness>,
+    ) {
         let mut thread = lock(&self.thread);
         let at_work = thread.as_ref().is_some_and(|thread| !thread.is_finished());
         if at_work || !is_due(connection).unwrap_or(false) {

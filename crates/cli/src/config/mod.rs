@@ -39,4 +39,8 @@ pub struct Config {
     // Sandbox
 
     // Ledger
+    /// How much history is kept. Totals of spend and unresolved writes are always kept.
+    pub ledger: depute_ledger::Settings,
+    /// Limits on spend. A model call that could pass one is refused before it is made.
+    pub budget: depute_ledger::Budget,
 }

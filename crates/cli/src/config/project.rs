@@ -14,7 +14,7 @@ use crate::context::Paths;
 use crate::failure::Usage;
 
 /// Settings that bound what a project may ask for.
-const USER_ONLY_KEYS: &[&[&str]] = &[&["allow_out_of_workspace"]];
+const USER_ONLY_KEYS: &[&[&str]] = &[&["allow_out_of_workspace"], &["ledger"]];
 
 pub struct ProjectConfig {
     pub path: PathBuf,

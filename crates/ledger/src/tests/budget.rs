@@ -1,0 +1,188 @@
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::{BudgetError, Cost, Rest};
+
+fn limited(state: &Path, per_task_usd: Option<f64>, per_day_usd: Option<f64>) -> Ledger {
+    Ledger::new(state, Settings::default(), Budget { per_task_usd, per_day_usd })
+}
+
+fn refused_by(result: Result<(), BudgetError>) -> &'static str {
+    match result {
+        Err(BudgetError::Exceeded { key, .. }) => key,
+        other => panic!("not refused by a limit: {other:?}"),
+    }
+}
+
+#[test]
+fn without_a_budget_nothing_is_touched() {
+    let (state, ledger) = scratch();
+    ledger.reserve(TaskKey(1), None).unwrap();
+    ledger.release(TaskKey(1)).unwrap();
+    assert_eq!(state.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn an_unknown_price_is_not_zero() {
+    let state = TempDir::new().unwrap();
+    let ledger = limited(state.path(), None, Some(100.0));
+    let task = ledger.start("a");
+    for estimate in [None, Some(f64::NAN), Some(-1.0)] {
+        assert_eq!(ledger.reserve(task, estimate), Err(BudgetError::UnknownPrice));
+    }
+}
+
+#[test]
+fn a_task_budget_covers_its_descendants_and_no_other_task() {
+    let state = TempDir::new().unwrap();
+    let ledger = limited(state.path(), Some(1.0), None);
+    let top = ledger.start("top");
+    let grandchild = ledger.start_under(ledger.start_under(top, "child"), "grandchild");
+    ledger.reserve(grandchild, Some(0.9)).unwrap();
+    assert_eq!(refused_by(ledger.reserve(top, Some(0.2))), "per_task_usd");
+    ledger.record_attempt(grandchild, &attempt("p", Some(0.5))).unwrap();
+    assert_eq!(refused_by(ledger.reserve(top, Some(0.6))), "per_task_usd");
+    ledger.reserve(top, Some(0.5)).unwrap();
+    ledger.reserve(ledger.start("other"), Some(1.0)).unwrap();
+}
+
+#[test]
+fn a_free_call_passes_a_spent_budget_and_a_new_day_starts_afresh() {
+    let state = TempDir::new().unwrap();
+    let ledger = limited(state.path(), None, Some(1.0));
+    let task = ledger.start("a");
+    ledger.record_attempt(task, &attempt("p", Some(2.0))).unwrap();
+    assert_eq!(refused_by(ledger.reserve(task, Some(0.01))), "per_day_usd");
+    ledger.reserve(task, Some(0.0)).unwrap();
+    ledger.execute("UPDATE spend SET day = date(day, '-1 day')");
+    ledger.reserve(task, Some(1.0)).unwrap();
+    assert_eq!(
+        (ledger.spend(1).unwrap().total.calls, ledger.spend(2).unwrap().total.calls),
+        (0, 1)
+    );
+
+    ledger.execute("UPDATE reservations SET day = date(day, '-1 day')");
+    assert_eq!(ledger.spend(1).unwrap().used_today_usd, 1.0, "the call is still in flight");
+}
+
+#[test]
+fn an_estimate_stays_counted_only_if_the_call_may_have_been_billed() {
+    let cases = [
+        (Some(attempt("p", Some(0.25))), 0.25),
+        (Some(attempt("p", None)), 0.5),
+        (Some(failure("p", FailureClass::RateLimit)), 0.0),
+        (Some(failure("p", FailureClass::Timeout)), 0.5),
+        (None, 0.5),
+    ];
+    for (outcome, counted) in cases {
+        let state = TempDir::new().unwrap();
+        let ledger = limited(state.path(), None, Some(1.0));
+        let task = ledger.start("a");
+        ledger.reserve(task, Some(0.5)).unwrap();
+        outcome.iter().for_each(|attempt| ledger.record_attempt(task, attempt).unwrap());
+        ledger.reserve(task, Some(0.125)).unwrap();
+        ledger.release(task).unwrap();
+        drop(ledger);
+        assert_eq!(open(state.path()).spend(1).unwrap().used_today_usd, counted, "{outcome:?}");
+    }
+}
+
+#[test]
+fn racing_connections_create_one_ledger_and_share_one_budget() {
+    let state = TempDir::new().unwrap();
+    let start = std::sync::Barrier::new(16);
+    let race = |id: usize| {
+        let ledger = limited(state.path(), None, Some(1.0));
+        start.wait();
+        match ledger.reserve(ledger.start(&id.to_string()), Some(0.1)) {
+            Ok(()) => 1,
+            refusal => {
+                assert_eq!(refused_by(refusal), "per_day_usd");
+                0
+            }
+        }
+    };
+    let granted: usize = std::thread::scope(|scope| {
+        let racers: Vec<_> = (0..16).map(|id| scope.spawn(move || race(id))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+    });
+    assert_eq!(granted, 10);
+}
+
+#[test]
+fn spend_keeps_unknown_prices_apart() {
+    let (_state, ledger) = scratch();
+    let task = ledger.start("a");
+    let high = Attempt { tier: Tier::High, ..attempt("p", Some(1.0)) };
+    let refused = failure("q", FailureClass::Quota);
+    for call in [high, attempt("p", Some(0.25)), attempt("q", None), refused] {
+        ledger.record_attempt(task, &call).unwrap();
+    }
+    let report = ledger.spend(30).unwrap();
+    let lines: Vec<_> = (report.lines.iter())
+        .map(|line| format!("{} {} {}", line.provider_id, line.tier, line.total.cost))
+        .collect();
+    assert_eq!(lines, ["p low $0.2500", "p high $1.0000", "q low unknown"]);
+    assert_eq!((report.total.calls, report.total.prompt_tokens), (4, 300));
+    assert_eq!(report.total.cost.to_string(), "$1.2500 + unknown");
+    assert_eq!(report.total.high_tier_cost, Cost { known_usd: 5.0, unpriced_calls: 1 });
+}
+
+#[test]
+fn rests_hold_for_other_connections_until_they_end_or_are_cleared() {
+    let (state, ledger) = scratch();
+    let rest = |provider_id: &str, until| Rest {
+        provider_id: provider_id.into(),
+        until,
+        class: FailureClass::Quota,
+        message: "out of credit".into(),
+    };
+    let long = rest("p", UNIX_EPOCH + Duration::from_secs(1 << 34));
+    ledger.rest(&long).unwrap();
+    ledger.rest(&rest("p", SystemTime::now() + Duration::from_secs(60))).unwrap();
+    ledger.rest(&rest("over", SystemTime::now() - Duration::from_secs(1))).unwrap();
+    let other = open(state.path());
+    assert_eq!(other.rests().unwrap(), [long]);
+    other.clear_rest("p").unwrap();
+    assert_eq!(ledger.rests().unwrap(), []);
+}
+
+#[test]
+fn a_budget_must_be_an_amount() {
+    let error = serde_json::from_str::<Budget>(r#"{"per_day_usd": -1}"#).unwrap_err();
+    assert!(error.to_string().contains("use 0 or more"), "{error}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each step asks for a call on one of three tasks, and perhaps completes that task's last call.
+    #[test]
+    fn calls_within_their_estimates_never_pass_a_limit(
+        steps in prop::collection::vec((0..3usize, 0..40u32, prop::option::of(0..=100u32)), 0..40)
+    ) {
+        let state = TempDir::new().unwrap();
+        let ledger = limited(state.path(), Some(1.0), Some(2.0));
+        let tasks = ["a", "b", "c"].map(|id| ledger.start(id));
+        let mut used = [0u32; 3];
+        for (index, cents, percent_used) in steps {
+            let (estimate, task) = (cents * 100, tasks[index]);
+            let fits = used[index] + estimate <= 10_000 && used.iter().sum::<u32>() + estimate <= 20_000;
+            let usd = |hundredths: u32| Some(f64::from(hundredths) / 10_000.0);
+            prop_assert_eq!(ledger.reserve(task, usd(estimate)).is_ok(), fits);
+            if fits {
+                used[index] += cents * percent_used.unwrap_or(100);
+                if let Some(percent) = percent_used {
+                    ledger.record_attempt(task, &attempt("p", usd(cents * percent))).unwrap();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+use depute_protocol::{LedgerError, Message};
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_name_is_taken_only_while_its_task_runs_in_that_workspace() {
+    let (state, ledger) = scratch();
+    let first = ledger.start("a");
+    let in_use = Err(LedgerError::TaskIdInUse("a".into()));
+    assert_eq!(ledger.begin(&task("a")), in_use);
+    assert_eq!(open(state.path()).begin(&task("a")), in_use);
+    ledger.begin(&NewTask { workspace: "/other".into(), ..task("a") }).unwrap();
+    ledger.done(first);
+    let second = ledger.start("a");
+    assert_eq!(ledger.find(workspace(), Some("a")).unwrap(), [(second, TaskStatus::Running)]);
+}
+
+#[test]
+fn a_task_whose_owner_is_gone_has_failed_though_its_pid_lives() {
+    let (state, ledger) = scratch();
+    let owner = open(state.path());
+    owner.start("a");
+    ledger.start("b");
+    assert_eq!(ledger.status("a"), Some(TaskStatus::Running));
+    drop(owner);
+    let list = ledger.list(workspace(), 10).unwrap();
+    assert_eq!((list.active_count, list.recent[0].status), (1, TaskStatus::Failed));
+    let answer = ledger.inspect(workspace(), "a").unwrap().answer.unwrap();
+    assert_eq!(answer["details"], "its process ended before it finished");
+}
+
+#[test]
+fn a_stop_reaches_descendants_only() {
+    let (state, ledger) = scratch();
+    let top = ledger.start("top");
+    let child = ledger.start_under(top, "child");
+    let grandchild = ledger.start_under(child, "grandchild");
+    open(state.path()).request_stop(child).unwrap();
+    let stopped = [top, child, grandchild].map(|task| ledger.stop_requested(task).unwrap());
+    assert_eq!(stopped, [false, true, true]);
+}
+
+#[test]
+fn running_tasks_are_grouped_by_wave() {
+    let (_state, ledger) = scratch();
+    let member = |id, kind| NewTask { wave_id: Some("w".into()), kind, ..task(id) };
+    let wave = ledger.begin(&member("wave", TaskKind::Wave)).unwrap();
+    ledger.start("alone");
+    for id in ["x", "y"] {
+        ledger.begin(&NewTask { parent: Some(wave), ..member(id, TaskKind::Subtask) }).unwrap();
+    }
+    (0..12).for_each(|n| ledger.done(ledger.start(&format!("old{n}"))));
+    ledger.begin(&NewTask { workspace: "/other".into(), ..task("elsewhere") }).unwrap();
+
+    let list = ledger.list(workspace(), 10).unwrap();
+    let groups: Vec<_> = (list.active_groups.iter())
+        .map(|group| (group.wave.as_deref(), group.parallel, group.count))
+        .collect();
+    assert_eq!(groups, [(Some("w"), true, 2), (None, false, 1)]);
+    assert_eq!((list.active_count, list.recent_count), (3, 10));
+    assert_eq!(list.recent[0].task_id, "old11");
+
+    assert_eq!(ledger.find(workspace(), Some("w")).unwrap().len(), 3);
+    let by_wave = ledger.inspect(workspace(), "w").unwrap();
+    assert_eq!((by_wave.runtime, by_wave.children.len()), (None, 3));
+    assert!(!ledger.inspect(workspace(), "elsewhere").unwrap().is_found());
+}
+
+#[test]
+fn an_inspection_has_the_keys_that_callers_read() {
+    let (_state, ledger) = scratch();
+    let top = ledger.start("top");
+    let child = ledger.start_under(top, "child");
+    ledger.record_attempt(child, &failure("p", FailureClass::RateLimit)).unwrap();
+    ledger.record_attempt(child, &attempt("q", Some(0.25))).unwrap();
+    ledger.record_attempt(child, &attempt("q", Some(0.25))).unwrap();
+    ledger.log_grant(child, Path::new("/elsewhere/a")).unwrap();
+    ledger.wrote(child, WriteState::Displaced);
+    ledger.finish(child, TaskStatus::Failed, r#"{"details": "the gate failed"}"#).unwrap();
+    ledger.finish(top, TaskStatus::Done, r#"{"result": "ok"}"#).unwrap();
+    ledger.execute("UPDATE attempts SET at = 1500; UPDATE tasks SET ended_at = started_at + 250");
+
+    let found = serde_json::to_value(ledger.inspect(workspace(), "top").unwrap()).unwrap();
+    let row = json!({
+        "subtask_id": "child", "provider": "Q", "provider_id": "q", "model": "small", "tier": "low",
+        "tokens_used": 240, "cost_usd": 0.5, "used_fallback": true, "success": false,
+        "class": null, "reason": "the gate failed", "timestamp": "1970-01-01T00:00:01.500Z",
+        "status": "failed",
+    });
+    assert_eq!(found["subtasks"], json!([row]));
+    assert_eq!(found["events"].as_array().unwrap().len(), 3);
+    assert_eq!(found["failure_events"], json!([found["events"][0]]));
+    assert_eq!(found["events"][0]["class"], "rate_limit");
+    assert_eq!(found["grants"], json!([{"task_id": "child", "path": "/elsewhere/a"}]));
+    assert_eq!(found["saved_versions"][0]["state"], "displaced");
+    assert_eq!(found["answer"], json!({"result": "ok"}));
+    assert_eq!(found["runtime"]["cost"], json!({"known_usd": 0.5, "unpriced_calls": 0}));
+
+    let child = &found["children"][0];
+    assert_eq!(child["started_at"].as_str().unwrap().len(), "HH:MM:SS".len());
+    let expected = json!({
+        "task_id": "child", "prompt_excerpt": "do child", "tier": "low", "target_file": null,
+        "wave_id": null, "status": "failed", "elapsed": 0.25, "provider": "Q", "provider_id": "q",
+        "model": "small", "effort": null, "pid": null,
+    });
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(child.get(key), Some(value), "{key}");
+    }
+}
+
+#[test]
+fn the_last_conversation_is_the_one_added_to_last() {
+    let (_state, ledger) = scratch();
+    assert!(ledger.last_conversation(workspace()).unwrap().is_none());
+    for (workspace, id, text) in
+        [("/project", "a", "1"), ("/project", "b", "2"), ("/project", "a", "3"), ("/x", "a", "4")]
+    {
+        ledger.append_messages(workspace.as_ref(), id, &[Message::User(text.into())]).unwrap();
+    }
+    let last = ledger.last_conversation(workspace()).unwrap();
+    assert_eq!(json!(last), json!(["a", [{"user": "1"}, {"user": "3"}]]));
+}

@@ -1,0 +1,65 @@
+use std::os::unix::ffi::OsStrExt;
+
+use depute_protocol::FileKind;
+
+use super::*;
+
+#[test]
+fn entries_come_back_exactly() {
+    let (state, ledger) = scratch();
+    let mut states = vec![None];
+    for (&kind, bytes) in FileKind::ALL.iter().zip([&b""[..], b"\xff\0\r\n", b"../target"]) {
+        states.push(Some(Contents { bytes: bytes.into(), kind }));
+    }
+    let path = workspace().join(std::ffi::OsStr::from_bytes(b"not \xff UTF-8"));
+    let mut entries = Vec::new();
+    for (before, after) in states.iter().flat_map(|a| states.iter().map(move |b| (a, b))) {
+        let change =
+            FileChange { path: path.clone(), before: before.clone(), after: after.clone() };
+        entries.push(JournalEntry { change, new_folders: entries.len() });
+    }
+    let task = ledger.start("a");
+    let write = ledger.journal(task, &entries, WriteState::Unproven).unwrap();
+    drop(ledger);
+
+    let ledger = open(state.path());
+    let [found] = &ledger.unproven_writes(workspace()).unwrap()[..] else { panic!("not one") };
+    assert_eq!((found.key, found.task, &*found.task_id), (write, task, "a"));
+    assert_eq!(found.entries, entries);
+    assert_eq!(ledger.unproven_writes("/other".as_ref()).unwrap(), []);
+    ledger.settle(write, WriteState::Restored).unwrap();
+    assert_eq!(ledger.unproven_writes(workspace()).unwrap(), []);
+}
+
+#[test]
+fn undo_walks_back_through_the_tasks_that_kept_writes() {
+    let (_state, ledger) = scratch();
+    let last = || ledger.find(workspace(), None).unwrap().first().map(|(task, _)| *task);
+    let first = ledger.start("first");
+    ledger.wrote(first, WriteState::Kept);
+    let top = ledger.start("top");
+    let child = ledger.start_under(top, "child");
+    let writes = [child, top, child].map(|task| ledger.wrote(task, WriteState::Kept));
+    ledger.wrote(child, WriteState::Displaced);
+    ledger.wrote(ledger.start("failed"), WriteState::Restored);
+    let undo = ledger.begin(&NewTask { kind: TaskKind::Undo, ..task("undo") }).unwrap();
+    ledger.wrote(undo, WriteState::Kept);
+
+    assert_eq!(last(), Some(top));
+    let kept: Vec<_> = ledger.kept_writes(top).unwrap().iter().map(|write| write.key).collect();
+    assert_eq!(kept, writes);
+    ledger.mark_undone(top).unwrap();
+    assert_eq!(ledger.kept_writes(top).unwrap(), []);
+    assert_eq!(ledger.status("child"), Some(TaskStatus::Undone));
+    assert_eq!(ledger.inspect(workspace(), "top").unwrap().saved_versions.len(), 1);
+    assert_eq!(last(), Some(first));
+}
+
+#[test]
+fn a_saved_version_can_be_read_from_its_own_workspace_only() {
+    let (_state, ledger) = scratch();
+    ledger.wrote(ledger.start("a"), WriteState::Abandoned);
+    let version = ledger.inspect(workspace(), "a").unwrap().saved_versions[0].version;
+    assert_eq!(&*ledger.saved_contents(workspace(), version).unwrap().unwrap().bytes, b"old");
+    assert_eq!(ledger.saved_contents("/other".as_ref(), version).unwrap(), None);
+}
