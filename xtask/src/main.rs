@@ -1,6 +1,7 @@
 //! Development tasks for depute.
 
 mod bench;
+mod interop;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,11 +15,14 @@ use clap::Parser;
 enum Task {
     /// Measure depute beside its peers
     Bench(bench::Args),
+    /// Install real programs and run the tests that need them
+    Interop(interop::Args),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Interop(args) => interop::run(&args),
     }
 }
 
@@ -43,7 +47,12 @@ fn run(command: &mut Command) -> Result<()> {
 
 /// Builds depute as users do, and gives the binary's path.
 fn release_binary() -> Result<PathBuf> {
-    run(cargo().args(["build", "--release", "--locked", "--package", "depute"]))?;
+    release_binary_with(&[])
+}
+
+/// Like [`release_binary`], with further arguments for cargo.
+fn release_binary_with(args: &[&str]) -> Result<PathBuf> {
+    run(cargo().args(["build", "--release", "--locked", "--package", "depute"]).args(args))?;
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
     Ok(root().join(target).join("release/depute"))
 }

@@ -13,15 +13,19 @@
 //! assert!(server.requests()[0].prompt().contains("Greet"));
 //! ```
 
+mod llama;
 mod mcp;
 mod model;
+mod parts;
 mod run;
 mod world;
 
 use std::time::Duration;
 
+pub use llama::LlamaServer;
 pub use mcp::{McpClient, Pending, ToolAnswer};
 pub use model::{Dialect, ModelServer, Reply, Request, Tool, ToolCall, Usage};
+pub use parts::{Part, Source};
 pub use run::Run;
 pub use world::World;
 

@@ -1,0 +1,11 @@
+//! depute against real programs. `cargo xtask interop [FILTER]` installs them and runs these tests
+//! in a network namespace with only loopback.
+//!
+//! Tests in a module named `online` run outside the namespace, on a release build with the
+//! `embedded` feature.
+
+// Empty under a plain `cargo test`, which has neither the programs nor the namespace.
+#![cfg(any(interop, clippy))]
+
+mod parts;
+mod support;
