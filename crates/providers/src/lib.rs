@@ -2,6 +2,7 @@
 
 mod backend;
 mod catalog;
+pub mod cli;
 mod environment;
 mod failure;
 mod provider;

@@ -52,6 +52,12 @@ pub struct ProviderSettings {
     /// In place of `api`: a program and its arguments. It reads the prompt from stdin and writes
     /// the reply to stdout.
     pub command: Option<Vec<String>>,
+    /// For a CLI: further arguments, after depute's own.
+    pub args: Vec<String>,
+    /// For a CLI: variables to set, such as the address of your own endpoint.
+    pub env: BTreeMap<String, String>,
+    /// For a CLI: the names of further variables to pass on. A trailing `*` matches any ending.
+    pub pass_env: Vec<String>,
     /// Its model for each tier that it serves.
     pub models: TierModels,
     /// Prices by model id, in USD per million tokens.

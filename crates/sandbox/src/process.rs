@@ -30,6 +30,8 @@ pub struct Spec {
     pub cwd: PathBuf,
     /// What it reads on stdin, which then closes.
     pub stdin: Vec<u8>,
+    /// A folder to remove once the handle is dropped and the tree has ended.
+    pub scratch: Option<PathBuf>,
 }
 
 /// Something that a process did.
@@ -60,6 +62,9 @@ impl Process {
     /// of [`next`](Self::next) says so.
     pub fn spawn(launcher: &Launcher, spec: Spec) -> io::Result<Self> {
         let supervisor = Supervisor::start(launcher)?;
+        if let Some(folder) = spec.scratch {
+            supervisor.remove_at_exit(folder)?;
+        }
         let (their_stdin, stdin) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = io::pipe()?;

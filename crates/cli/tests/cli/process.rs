@@ -13,6 +13,7 @@ fn spawn(program: &str, args: &[&str], stdin: Vec<u8>) -> Process {
         env: vec![("PATH".into(), "/usr/bin:/bin".into())],
         cwd: "/".into(),
         stdin,
+        scratch: None,
     };
     Process::spawn(&Launcher::at(env!("CARGO_BIN_EXE_depute")), spec).unwrap()
 }

@@ -79,6 +79,11 @@ impl Supervisor {
         wire::send(&self.socket, &Request::Run(job), stdio)
     }
 
+    /// Has `folder` removed when the supervisor exits. Call it while no job runs.
+    pub fn remove_at_exit(&self, folder: PathBuf) -> io::Result<()> {
+        wire::send(&self.socket, &Request::RemoveAtExit(folder.into()), &[])
+    }
+
     /// Waits until the job's processes have ended. It can be dropped and called again.
     pub async fn ended(&self) -> io::Result<Ended> {
         let socket = self.socket.try_clone()?;

@@ -23,8 +23,12 @@ pub(super) fn serve() -> io::Result<()> {
         nix::sys::prctl::set_name(c"depute-watch")?;
     }
     let signals = Signals::catch(ENDING.into_iter().chain([Signal::SIGCHLD]))?;
+    let mut scratch = Scratch(Vec::new());
     loop {
-        if let (Request::Run(job), stdio) = wire::receive(&socket)? {
+        let (request, stdio) = wire::receive(&socket)?;
+        if let Request::RemoveAtExit(folder) = request {
+            scratch.0.push(folder.into());
+        } else if let Request::Run(job) = request {
             let reply = match start(&job, stdio) {
                 Ok(mut tree) => {
                     let watched = watch(&mut tree, &socket, &signals);
@@ -35,6 +39,17 @@ pub(super) fn serve() -> io::Result<()> {
                 Err(error) => Reply::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)),
             };
             wire::send(&socket, &reply, &[])?;
+        }
+    }
+}
+
+/// Folders that go when the supervisor does.
+struct Scratch(Vec<std::path::PathBuf>);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = std::fs::remove_dir_all(folder);
         }
     }
 }

@@ -26,6 +26,8 @@ pub(crate) enum Request {
     Run(Job),
     /// Sends this signal to the running job's processes, and kills them a second later.
     Stop(i32),
+    /// Sent between jobs: removes this folder when the supervisor exits. Gets no reply.
+    RemoveAtExit(OsString),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,0 +1,164 @@
+//! Claude Code.
+
+use std::{fs, io};
+
+use depute_protocol::{Billing, Effort, FailureClass, Usage};
+use serde_json::Value;
+
+use super::launch::user_folder;
+use super::reader::{self, Ended, Reader, count, text};
+use super::{Cli, Launch, metered_by};
+use crate::{Environment, Failure, Reply};
+
+pub(super) const CLI: Cli = Cli {
+    id: "claude",
+    name: "Claude Code",
+    program: "claude",
+    opt_in: Some("Anthropic's terms limit other programs' use of a Claude plan"),
+    login: "run `claude auth login`",
+    billing,
+    prepare,
+    reader: || Box::<Events>::default(),
+};
+
+const API_KEY: &str = "ANTHROPIC_API_KEY";
+
+/// The variables that move Claude Code to a cloud, and those that each cloud's login needs.
+const CLOUDS: [(&str, &str); 3] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "AWS_* ANTHROPIC_BEDROCK_*"),
+    (
+        "CLAUDE_CODE_USE_VERTEX",
+        "ANTHROPIC_VERTEX_* CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS \
+         GOOGLE_CLOUD_PROJECT GCLOUD_PROJECT CLOUDSDK_CONFIG",
+    ),
+    ("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_* AZURE_CLIENT_* AZURE_TENANT_ID"),
+];
+
+fn billing(user: &Environment) -> Billing {
+    let on_cloud = CLOUDS.iter().any(|(switch, _)| user.get(switch).is_some());
+    if on_cloud || needs_api_key(user) {
+        return Billing::Metered;
+    }
+    metered_by(&["ANTHROPIC_AUTH_TOKEN"], user)
+}
+
+/// Given a key, Claude Code bills it and not the user's plan. So it gets the key only if that is
+/// its one way in.
+fn needs_api_key(user: &Environment) -> bool {
+    let has_account = || {
+        let folder = |usual| user_folder(user, "CLAUDE_CONFIG_DIR", usual);
+        let says = |path, sign| fs::read_to_string(path).is_ok_and(|text| text.contains(sign));
+        user.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
+            || says(folder(".claude").join(".credentials.json"), "\"claudeAiOauth\"")
+            // On macOS the token is in the keychain, and only the account's name is in a file.
+            || says(folder("").join(".claude.json"), "\"oauthAccount\"")
+    };
+    user.get(API_KEY).is_some() && (user.get("ANTHROPIC_BASE_URL").is_some() || !has_account())
+}
+
+fn prepare(launch: &mut Launch) -> io::Result<()> {
+    launch.pass(
+        "CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_CLIENT_* CLAUDE_CODE_CERT_STORE \
+         CLAUDE_CODE_PROXY_* CLAUDE_CODE_SKIP_* CLAUDE_CODE_MAX_OUTPUT_TOKENS ANTHROPIC_AUTH_TOKEN \
+         CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS ANTHROPIC_BASE_URL ANTHROPIC_CUSTOM_HEADERS \
+         ANTHROPIC_DEFAULT_*",
+    );
+    if needs_api_key(launch.user) {
+        launch.pass(API_KEY);
+    }
+    for (switch, login) in CLOUDS {
+        if launch.user.get(switch).is_some() {
+            launch.pass(switch);
+            launch.pass(login);
+        }
+    }
+    launch.set("CLAUDE_CODE_MAX_RETRIES", "0");
+    // Otherwise `@path` in a prompt uploads that file, even with tools off.
+    launch.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+    launch.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    launch.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+
+    // Not `--bare`, which ignores a subscription's login.
+    launch.flags(
+        "--print --safe-mode --strict-mcp-config --disable-slash-commands --max-turns 1 \
+         --no-session-persistence --permission-mode dontAsk \
+         --output-format stream-json --verbose --include-partial-messages --tools",
+    );
+    launch.arg("");
+    launch.option("--model", launch.model);
+    let system = launch.take_system();
+    launch.option("--system-prompt-file", launch.file("system.md", system)?);
+    if let Some(effort) = launch.effort {
+        launch.option("--effort", effort.max(Effort::Low).to_string());
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Events {
+    /// The latest message's id and text. The result holds only its last block.
+    message: (String, String),
+    result: Value,
+}
+
+impl Reader for Events {
+    fn event(&mut self, event: &Value) -> Result<(), Failure> {
+        match text(&event["type"]) {
+            // Left alone, it would ask for the rest of a cut reply, and return only that.
+            "stream_event" => {
+                let delta = &event["event"];
+                check_stop(&delta["delta"]["stop_reason"])?;
+            }
+            "assistant" => {
+                let (id, message) = (text(&event["message"]["id"]), &event["message"]);
+                if self.message.0 != id {
+                    self.message = (id.to_owned(), String::new());
+                }
+                let blocks = message["content"].as_array().into_iter().flatten();
+                self.message.1.extend(blocks.map(|block| text(&block["text"])));
+            }
+            "result" => self.result = event.clone(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
+        let result = &self.result;
+        if result.is_null() {
+            return Err(ended.failure());
+        }
+        let (said, usage) = (text(&result["result"]), usage(&result["usage"]));
+        check_stop(&result["stop_reason"]).map_err(|failure| failure.with_usage(usage))?;
+        if result["is_error"] != false {
+            let said = if said.is_empty() { &result["errors"].to_string() } else { said };
+            return Err(reader::reported(reader::status(&result["api_error_status"]), said));
+        }
+        match count(&result["num_turns"]) {
+            0 => {
+                return Err(Failure::new(FailureClass::BadOutput, format!("no model ran: {said}")));
+            }
+            1 => {}
+            _ => return Err(reader::cut_off().with_usage(usage)),
+        }
+        let whole = if self.message.1.is_empty() { said } else { &self.message.1 };
+        let model = result["modelUsage"].as_object().and_then(|used| used.keys().next().cloned());
+        Ok(Reply { model, ..Reply::text(whole, usage) })
+    }
+}
+
+fn check_stop(reason: &Value) -> Result<(), Failure> {
+    match text(reason) {
+        "" | "end_turn" | "stop_sequence" => Ok(()),
+        "max_tokens" | "model_context_window_exceeded" => Err(reader::cut_off()),
+        "tool_use" => Err(reader::tool_called()),
+        other => Err(reader::stopped(other)),
+    }
+}
+
+fn usage(tokens: &Value) -> Option<Usage> {
+    let [fresh, read, written, output] =
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
+            .map(|name| count(&tokens[name]));
+    reader::usage(fresh + read + written, read, written, output)
+}

@@ -1,0 +1,120 @@
+//! GitHub Copilot CLI.
+
+use std::io;
+
+use depute_protocol::Usage;
+use serde_json::{Value, json};
+
+use super::launch::{pick, read_json};
+use super::reader::{self, Ended, Reader, count, text};
+use super::{Cli, Launch, metered_by};
+use crate::{Failure, Reply};
+
+pub(super) const CLI: Cli = Cli {
+    id: "copilot",
+    name: "GitHub Copilot",
+    program: "copilot",
+    opt_in: None,
+    login: "run `copilot login`",
+    billing: |user| metered_by(&["COPILOT_PROVIDER_BASE_URL"], user),
+    prepare,
+    reader: || Box::<Events>::default(),
+};
+
+const USAGE_FILE: &str = "usage.json";
+
+fn prepare(launch: &mut Launch) -> io::Result<()> {
+    launch.pass(
+        "COPILOT_GITHUB_TOKEN GH_TOKEN GITHUB_TOKEN GH_HOST GH_CONFIG_DIR CODESPACES \
+         COPILOT_GH_HOST COPILOT_PROVIDER_* COPILOT_PROXY_* COPILOT_OFFLINE COPILOT_CACHE_HOME \
+         COPILOT_DISABLE_KEYTAR",
+    );
+    private_home(launch)?;
+    // An empty list of tools would leave them all on; `none` is merely no tool's name.
+    launch.flags(
+        "--output-format json --stream on --available-tools=none --deny-tool=shell \
+         --deny-tool=write --disable-builtin-mcps --no-custom-instructions --no-ask-user \
+         --no-auto-update --no-remote-export --log-level none",
+    );
+    launch.option("--model", launch.model);
+    launch.option("--usage-output-file", launch.path(USAGE_FILE));
+    if let Some(effort) = launch.effort {
+        launch.option("--reasoning-effort", effort.to_string());
+    }
+    Ok(())
+}
+
+/// In the user's own home Copilot would start their MCP servers and hooks, and save the prompt.
+/// The private one gets only what a login needs: which account it is, which names the keychain
+/// entry; the token, where there is no keychain; and the proxy. They are copies, because Copilot
+/// rewrites these files.
+fn private_home(launch: &mut Launch) -> io::Result<()> {
+    let home = launch.user_folder("COPILOT_HOME", ".copilot");
+    let is_for_login = |key: &str| {
+        let key = key.replace('_', "").to_lowercase();
+        ["loggedinuser", "token", "proxy"].iter().any(|part| key.contains(part))
+    };
+    let login = pick(&read_json(&home.join("config.json"))?, is_for_login);
+    let mut settings = pick(&read_json(&home.join("settings.json"))?, is_for_login);
+    settings["disableAllHooks"] = json!(true);
+    settings["memory"] = json!(false);
+    settings["ide"] = json!({"autoConnect": false});
+    launch.file("copilot/config.json", login)?;
+    launch.file("copilot/settings.json", settings)?;
+    launch.set("COPILOT_HOME", launch.path("copilot"));
+    Ok(())
+}
+
+#[derive(Default)]
+struct Events {
+    turns: u32,
+    message: String,
+    model: Option<String>,
+    completed: bool,
+}
+
+impl Reader for Events {
+    fn event(&mut self, event: &Value) -> Result<(), Failure> {
+        let data = &event["data"];
+        let status = reader::status(&data["statusCode"]);
+        match text(&event["type"]) {
+            // With no tools, a second turn asks for the rest of a cut reply, and gets only that.
+            "assistant.turn_start" if self.turns > 0 => return Err(reader::cut_off()),
+            "assistant.turn_start" => self.turns += 1,
+            "assistant.turn_retry" => self.message.clear(),
+            "assistant.message" if data["toolRequests"].get(0).is_some() => {
+                return Err(reader::tool_called());
+            }
+            "assistant.message" => {
+                if data["phase"] != "commentary" {
+                    self.message += text(&data["content"]);
+                }
+                self.model = data["model"].as_str().map(str::to_owned);
+            }
+            // It would retry these for a minute. After a 401 it renews its token, which may help.
+            "model.call_failure" if matches!(status, Some(429 | 500..)) => {
+                return Err(reader::reported(status, text(&data["errorMessage"])));
+            }
+            "session.error" => return Err(reader::reported(status, text(&data["message"]))),
+            "result" => self.completed = event["exitCode"] == 0,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
+        if !self.completed {
+            return Err(ended.failure());
+        }
+        Ok(Reply { model: self.model.take(), ..Reply::text(&self.message, usage(ended)) })
+    }
+}
+
+fn usage(ended: &Ended) -> Option<Usage> {
+    let report = read_json(&ended.scratch.join(USAGE_FILE)).ok()?;
+    let models = report["modelMetrics"].as_object()?;
+    let [prompt, read, written, output] =
+        ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"]
+            .map(|name| models.values().map(|model| count(&model["usage"][name])).sum());
+    reader::usage(prompt, read, written, output)
+}
