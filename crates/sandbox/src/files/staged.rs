@@ -182,8 +182,7 @@ fn copy_owner_and_mode(old: Stamp, new: &File, executable: bool) -> io::Result<(
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
 fn copy_attributes(old: &File, new: &File) {
     const MAX_BYTES: usize = 64 * 1024;
-    let Ok(length @ 1..) = fs::flistxattr(old, &mut [0u8; 0][..]) else { return };
-    let (mut names, mut value) = (vec![0u8; length], vec![0u8; MAX_BYTES]);
+    let (mut names, mut value) = (vec![0u8; MAX_BYTES], vec![0u8; MAX_BYTES]);
     let Ok(length) = fs::flistxattr(old, &mut names[..]) else { return };
     // Privileges were granted to the old contents, and an ordinary write drops them too.
     let kept = |name: &&[u8]| !name.is_empty() && *name != b"security.capability";
