@@ -76,7 +76,9 @@ impl CommandPolicy {
             return verdict(Decision::Deny, reason);
         }
         self.judge_within_size(command).unwrap_or_else(|TooDeep| {
-            let reason = format!("the line nests more than {MAX_NESTING} levels deep; flatten it");
+            let reason = format!(
+                "the line nests too deeply (the limit is {MAX_NESTING} levels); flatten it"
+            );
             verdict(Decision::Deny, reason)
         })
     }
@@ -87,7 +89,7 @@ impl CommandPolicy {
             return Ok(verdict(Decision::Deny, "the line holds no command"));
         }
         if !self.deny.is_empty()
-            && let Some(rule) = deny::first_match(&self.deny, &line, 0)?
+            && let Some(rule) = deny::first_match(&self.deny, &line)?
         {
             let rule = Quote::new(&rule.text);
             let mut words = line.commands.iter().flat_map(|command| &command.words);

@@ -3,8 +3,11 @@
 
 use crate::settings::SettingsError;
 use crate::shell::{
-    Line, MAX_NESTING, TooDeep, Word, program_name, scan, split_assignment, split_entry,
+    Line, MAX_COMMAND_BYTES, TooDeep, Word, program_name, scan_any, split_assignment, split_entry,
 };
+
+/// Text inside text is read once for each level, so the total needs a limit of its own.
+const MAX_REREAD_BYTES: usize = 4 * MAX_COMMAND_BYTES;
 
 /// Programs whose first operand is a command.
 const LAUNCHERS: &[&str] = &[
@@ -127,27 +130,39 @@ impl DenyRule {
 pub(crate) fn first_match<'a>(
     rules: &'a [DenyRule],
     line: &Line,
-    depth: usize,
 ) -> Result<Option<&'a DenyRule>, TooDeep> {
-    if depth > MAX_NESTING {
-        return Err(TooDeep);
+    let mut waiting = Vec::new();
+    let mut budget = MAX_REREAD_BYTES;
+    let mut found = match_commands(rules, line, &mut waiting);
+    while found.is_none()
+        && let Some(text) = waiting.pop()
+    {
+        budget = budget.checked_sub(text.len() + 1).ok_or(TooDeep)?;
+        found = match_commands(rules, &scan_any(&text), &mut waiting);
     }
+    Ok(found)
+}
+
+/// The first rule that a command fits. If the line may run text, that is added to `waiting`.
+fn match_commands<'a>(
+    rules: &'a [DenyRule],
+    line: &Line,
+    waiting: &mut Vec<String>,
+) -> Option<&'a DenyRule> {
     let mut runs_text = false;
     for command in &line.commands {
         let starts = program_positions(&command.words);
         if let Some(rule) = rules.iter().find(|rule| rule.matches(&command.words, &starts)) {
-            return Ok(Some(rule));
+            return Some(rule);
         }
         let mut programs = command.words.iter().zip(starts).filter(|(_, start)| *start);
         runs_text |= programs.any(|(word, _)| may_run_text(word));
     }
-    // Pipes, files and variables can carry any text of the line to the interpreter.
-    for text in if runs_text { texts(line) } else { Vec::new() } {
-        if let Some(rule) = first_match(rules, &scan(&text)?, depth + 1)? {
-            return Ok(Some(rule));
-        }
+    if runs_text {
+        // Pipes, files and variables can carry any text of the line to the interpreter.
+        waiting.extend(texts(line));
     }
-    Ok(None)
+    None
 }
 
 fn may_run_text(program: &Word) -> bool {
@@ -156,7 +171,7 @@ fn may_run_text(program: &Word) -> bool {
         || (program.assigned_name().is_none() && (program.is_dynamic || program.text.contains(' ')))
 }
 
-/// The parts of a line that would be commands if something ran them. No two overlap.
+/// The parts of a line that would be commands if something ran them.
 fn texts(line: &Line) -> Vec<String> {
     let mut texts = line.documents.clone();
     for command in &line.commands {

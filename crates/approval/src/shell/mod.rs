@@ -12,7 +12,7 @@ mod words;
 use std::ops::Range;
 
 pub(crate) use confirm::confirm;
-pub(crate) use scan::scan;
+pub(crate) use scan::{scan, scan_any};
 
 use crate::refusal::{Quote, Refusal};
 

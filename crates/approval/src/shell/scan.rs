@@ -22,6 +22,16 @@ pub(crate) fn scan(text: &str) -> Result<Line, TooDeep> {
     Ok(scanner.line)
 }
 
+/// Scans text that may not be shell at all. Python's `if` has no `fi`, so such text seems to nest
+/// without end, and the scan starts afresh wherever it gets too deep.
+pub(crate) fn scan_any(text: &str) -> Line {
+    let mut scanner = Scanner::new(text, 0);
+    while scanner.list(false).is_err() {
+        scanner.depth = 0;
+    }
+    scanner.line
+}
+
 pub(super) struct Scanner<'a> {
     rest: &'a str,
     depth: usize,

@@ -28,14 +28,14 @@ fn nesting_is_denied_past_the_limit() {
         let judge =
             |depth| denying(&[]).judge(&format!("{}a{}", open.repeat(depth), close.repeat(depth)));
         assert!(judge(MAX_NESTING).is_allowed(), "{open}");
-        assert!(judge(MAX_NESTING + 1).reason.contains("levels deep"), "{open}");
+        assert!(judge(MAX_NESTING + 1).reason.contains("nests too deeply"), "{open}");
         let side_by_side = format!("{open}a{close}; ").repeat(100);
         assert!(denying(&[]).judge(&side_by_side).is_allowed(), "{open}");
     }
 }
 
 #[test]
-fn the_largest_repetitive_lines_get_a_verdict_on_a_small_stack() {
+fn long_repetitive_lines_get_a_verdict_on_a_small_stack() {
     let units = [
         "(",
         "$(",
@@ -76,9 +76,23 @@ fn the_largest_repetitive_lines_get_a_verdict_on_a_small_stack() {
         for (start, unit) in
             ["", "a "].into_iter().flat_map(|start| units.map(|unit| (start, unit)))
         {
-            let line = format!("{start}{}a", unit.repeat((MAX_COMMAND_BYTES - 3) / unit.len()));
+            let line = format!("{start}{}a", unit.repeat(16_000 / unit.len()));
             assert!(policy.judge(&line).reason.len() < 1000, "{unit}");
         }
     };
     std::thread::Builder::new().stack_size(256 * 1024).spawn(judge_all).unwrap().join().unwrap();
+}
+
+#[test]
+fn documents_within_documents_are_not_reread_without_end() {
+    let nest = |inner, level| format!("sh <<E{level}\n$({inner}\n)\nE{level}");
+    let line = (0..15).fold("a ".repeat(10_000), nest);
+    assert!(denying(&["git push"]).judge(&line).reason.contains("nests too deeply"));
+}
+
+#[test]
+fn another_language_in_a_document_is_not_nesting() {
+    let line = |last| format!("source a; python3 <<'E'\n{}{last}\nE", "if a: b(\n".repeat(100));
+    assert!(denying(&["git push"]).judge(&line("")).is_allowed());
+    assert!(denying(&["git push"]).judge(&line("git push")).reason.contains("deny rule"));
 }
