@@ -54,8 +54,16 @@ pub enum Access {
 }
 
 /// Workspace paths that other tools run or obey unconfined. Executors and gates cannot change them.
-pub const HOST_CONFIG_PATHS: &[&str] =
-    &[".mcp.json", ".claude", ".codex", ".cursor", ".gemini", ".vscode", "opencode.json"];
+pub const HOST_CONFIG_PATHS: &[&str] = &[
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".vscode",
+    "opencode.json",
+    "opencode.jsonc",
+];
 
 /// The name of a project's config file, which no agent can write.
 pub const PROJECT_CONFIG_FILE: &str = "depute.toml";

@@ -1,2 +1,3 @@
 //! The real binary, in an empty world.
+mod policy;
 mod process;
