@@ -3,6 +3,8 @@
 mod backend;
 mod catalog;
 pub mod cli;
+#[cfg(feature = "embedded")]
+pub mod embedded;
 mod environment;
 mod failure;
 mod provider;
