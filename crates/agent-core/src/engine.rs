@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use depute_protocol::{EventSink, TaskKey};
@@ -10,12 +11,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Failure;
+use crate::agent::AgentSettings;
 use crate::ports::Ports;
 use crate::subtask::{Probes, SubtaskSettings};
 
 /// The core's settings.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
+    /// For agents.
+    pub agents: AgentSettings,
     /// For subtasks.
     pub subtasks: SubtaskSettings,
 }
@@ -42,6 +46,7 @@ pub struct Engine {
     running: Mutex<HashMap<TaskKey, CancellationToken>>,
     pub(crate) tasks: TaskTracker,
     pub(crate) probes: Probes,
+    pub(crate) executors_started: AtomicU64,
 }
 
 impl Engine {
@@ -53,6 +58,7 @@ impl Engine {
             running: Mutex::default(),
             tasks: TaskTracker::new(),
             probes: Probes::default(),
+            executors_started: AtomicU64::new(0),
         })
     }
 

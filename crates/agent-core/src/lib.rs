@@ -1,5 +1,6 @@
 //! The agent loop, subtask pipeline and write transaction behind depute.
 
+mod agent;
 mod checked_path;
 mod control;
 mod engine;
@@ -12,6 +13,7 @@ mod text;
 mod transaction;
 mod undo;
 
+pub use agent::{AgentSettings, Conversation, RoleSettings, Roles, TaskRequest, Tool};
 pub use engine::{Answer, Caller, Engine, Settings};
 pub use failure::{ErrorCode, Failure};
 pub use subtask::{

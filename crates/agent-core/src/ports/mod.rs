@@ -9,6 +9,7 @@ mod ledger;
 mod models;
 mod policy;
 mod sandbox;
+mod user;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub use ledger::Ledger;
 pub use models::{ModelCall, Models};
 pub use policy::Policy;
 pub use sandbox::{IsolatedCopy, Sandbox, SandboxError, Shell, Snapshot};
+pub use user::{Consent, User};
 
 /// One implementation of each port, for one workspace.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use depute_agent_core::ports::Ports;
-use depute_agent_core::{Engine, Settings, SubtaskSettings};
+use depute_agent_core::{AgentSettings, Engine, Settings, SubtaskSettings};
 use depute_protocol::ApprovalMode;
 
 use crate::context::Context;
@@ -33,6 +33,7 @@ pub fn engine(
 ) -> Result<Arc<Engine>> {
     let config = &context.config;
     let settings = Settings {
+        agents: AgentSettings { roles: config.roles.clone(), max_depth: config.max_depth },
         subtasks: SubtaskSettings {
             gates: config.gates.clone(),
             timeouts: config.timeouts.clone(),

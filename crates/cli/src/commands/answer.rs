@@ -39,9 +39,19 @@ pub fn call(
     context: &Context,
     work: impl AsyncFnOnce(&Arc<Engine>, &Caller) -> Answer,
 ) -> Result<Answer> {
+    call_trusting(context, &[], work)
+}
+
+/// Like [`call`]. `trust`, unless it is empty, replaces the configured and default lists.
+pub fn call_trusting(
+    context: &Context,
+    trust: &[String],
+    work: impl AsyncFnOnce(&Arc<Engine>, &Caller) -> Answer,
+) -> Result<Answer> {
     super::block_on(async {
         // A gate that a person typed needs no trust entry; deny rules and the sandbox still hold.
-        let engine = match adapters::engine(context, Front::CommandLine, ApprovalMode::Auto, &[]) {
+        let engine = match adapters::engine(context, Front::CommandLine, ApprovalMode::Auto, trust)
+        {
             Ok(engine) => engine,
             Err(error) => return Ok(Err(error.downcast::<Failure>()?)),
         };

@@ -1,8 +1,162 @@
 //! `depute run`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::IsTerminal;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
 
-pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`depute run` is not built yet")
+use anyhow::Result;
+use depute_agent_core::ports::User;
+use depute_agent_core::{Answer, Caller, Conversation, ErrorCode};
+use depute_protocol::ApprovalMode;
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::answer;
+use crate::adapters::{self, Front};
+use crate::context::Context;
+use crate::failure;
+use crate::terminal::{self, Input, Line, Screen};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to do; `-` reads it from stdin. Leave it out for a conversation
+    prompt: Option<String>,
+    /// What happens to a command that is not trusted [default: interactive on a terminal,
+    /// otherwise delegated]
+    #[arg(long, value_name = "MODE")]
+    approval: Option<ApprovalMode>,
+    /// A command that may run unasked; replaces the configured and default lists
+    #[arg(long, value_name = "ENTRY")]
+    trust: Vec<String>,
+    /// Take up this workspace's latest conversation
+    #[arg(long = "continue")]
+    resume: bool,
+    /// Print each event, and then the answer, as a line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    context.paths.require_project()?;
+    let is_terminal = std::io::stdin().is_terminal();
+    let usual = if is_terminal { ApprovalMode::Interactive } else { ApprovalMode::Delegated };
+    let approval = args.approval.unwrap_or(usual);
+    let has_user = is_terminal || approval == ApprovalMode::Interactive;
+    let read_prompt = || answer::read_text("the prompt on stdin", Ok(std::io::stdin()));
+    let prompt = match args.prompt {
+        Some(prompt) if prompt != "-" => Some(prompt),
+        None if has_user => None,
+        _ => Some(read_prompt().map_err(|failure| failure::Usage(failure.details))?),
+    };
+    super::block_on(async {
+        let engine = adapters::engine(context, Front::CommandLine, approval, &args.trust)?;
+        let screen = Screen::new();
+        let input = Arc::new(Input::new(screen.clone()));
+        let mut conversation = engine.converse(has_user.then(|| input.clone() as Arc<dyn User>));
+        if args.resume {
+            conversation.resume()?;
+        }
+        let mut chat = Chat { conversation, screen, signals: Signals::listen()?, json: args.json };
+        let code = match prompt {
+            Some(prompt) => {
+                let answer = chat.turn(&prompt).await;
+                chat.show(answer)
+            }
+            None => chat.converse(&input).await,
+        };
+        input.restore_terminal();
+        code
+    })
+}
+
+struct Chat {
+    conversation: Conversation,
+    screen: Screen,
+    signals: Signals,
+    json: bool,
+}
+
+impl Chat {
+    async fn converse(&mut self, input: &Input) -> Result<ExitCode> {
+        terminal::notice("Ctrl-C stops a turn; Ctrl-D or /exit leaves");
+        while !self.signals.must_exit {
+            let line = tokio::select! {
+                line = input.next_prompt() => line,
+                () = self.signals.next() => break,
+            };
+            match line {
+                Line::End => return Ok(ExitCode::SUCCESS),
+                Line::Typed(line) if matches!(line.trim(), "/exit" | "/quit") => {
+                    return Ok(ExitCode::SUCCESS);
+                }
+                Line::Typed(prompt) if !prompt.trim().is_empty() => {
+                    match self.turn(&prompt).await {
+                        Err(failure) if failure.error == ErrorCode::Cancelled && !self.json => {
+                            terminal::notice("stopped");
+                        }
+                        // A failed turn does not end the conversation.
+                        answer => drop(self.show(answer).map_err(|error| failure::report(&error))),
+                    }
+                }
+                Line::Typed(_) | Line::Interrupted => {}
+            }
+        }
+        Ok(ExitCode::FAILURE)
+    }
+
+    /// Works on one prompt. A signal stops the work, and its processes.
+    async fn turn(&mut self, prompt: &str) -> Answer {
+        let events = if self.json { terminal::json_events() } else { self.screen.events() };
+        let caller = Caller { events, cancel: CancellationToken::new(), is_person: true };
+        let mut answer = pin!(self.conversation.send(prompt, &caller));
+        loop {
+            tokio::select! {
+                answer = &mut answer => return answer,
+                () = self.signals.next() => caller.cancel.cancel(),
+            }
+        }
+    }
+
+    fn show(&self, answer: Answer) -> Result<ExitCode> {
+        if self.json {
+            let mut line = answer.as_ref().map_or_else(|failure| json!(failure), Clone::clone);
+            line["event"] = json!("answer");
+            terminal::print_json(&line)?;
+        }
+        match answer {
+            Ok(_) if self.json => {}
+            Ok(answer) => self.screen.answer(answer["result"].as_str().unwrap_or_default())?,
+            Err(failure) => return answer::show(Err(failure), false, |_| String::new()),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Ctrl-C stops a turn. The other two end the conversation as well.
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Signal,
+    must_exit: bool,
+}
+
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
+            must_exit: false,
+        })
+    }
+
+    async fn next(&mut self) {
+        self.must_exit |= tokio::select! {
+            _ = self.interrupt.recv() => false,
+            _ = self.terminate.recv() => true,
+            _ = self.hangup.recv() => true,
+        };
+    }
 }

@@ -1,8 +1,48 @@
 //! `depute task`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::Write;
+use std::process::ExitCode;
 
-pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`depute task` is not built yet")
+use anyhow::Result;
+use depute_agent_core::TaskRequest;
+
+use super::answer;
+use crate::context::Context;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(mut_arg("description", |arg| arg.help("What to do; `-` reads it from stdin")))]
+#[command(mut_arg("role", |arg| arg.help("explorer (the default), executor, or a role of your own")))]
+#[command(mut_arg("verify", |arg| arg.help("A command that depute itself runs afterwards")))]
+pub struct Args {
+    #[command(flatten)]
+    request: TaskRequest,
+    /// Print the whole answer as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { mut request, json }: Args, context: &Context) -> Result<ExitCode> {
+    context.paths.require_project()?;
+    if request.description == "-" {
+        match answer::read_text("the description on stdin", Ok(std::io::stdin())) {
+            Ok(description) => request.description = description,
+            Err(failure) => return answer::show(Err(failure), json, |_| String::new()),
+        }
+    }
+    // A person's list replaces the configured one, where a model's could only narrow it.
+    let trust = request.trust.take().unwrap_or_default();
+    let answer = answer::call_trusting(context, &trust, async |engine, caller| {
+        engine.task(request, caller).await
+    })?;
+    match answer {
+        // A subagent that did some work has a reply, with evidence, even if it failed.
+        Err(failure) if !json && failure.extra.get("steps").is_some_and(|steps| steps != 0) => {
+            writeln!(std::io::stdout(), "{}", terminal::plain(failure.details.trim_end()))?;
+            Ok(ExitCode::FAILURE)
+        }
+        answer => answer::show(answer, json, |answer| {
+            terminal::plain(answer["result"].as_str().unwrap_or_default()).into_owned()
+        }),
+    }
 }

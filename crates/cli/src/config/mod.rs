@@ -33,6 +33,10 @@ pub struct Config {
     /// Whether a call may ask to write outside the workspace. Your own config only. Default: true.
     pub allow_out_of_workspace: Option<bool>,
     // Agents
+    /// Changes to the roles `parent`, `explorer` and `executor`, and roles of your own.
+    pub roles: depute_agent_core::Roles,
+    /// How deep subagents may nest. Default: 1, at which a subagent has no `task` tool.
+    pub max_depth: Option<u8>,
 
     // Edits
 

@@ -1,0 +1,37 @@
+//! Agents: the parent that `depute run` starts, and the explorers and executors of `task`.
+//!
+//! All of them are one loop ([`steps`]) over a [`tools::Toolbox`]. A [`role`] says which tools and
+//! model an agent gets, and a [`workplace`] says where its reads, writes and commands go.
+
+mod conversation;
+mod evidence;
+mod executor;
+mod history;
+mod instructions;
+mod memory;
+mod merge;
+mod request;
+mod role;
+mod steps;
+mod subagent;
+mod tools;
+mod workplace;
+
+pub use conversation::Conversation;
+pub use request::TaskRequest;
+pub use role::{RoleSettings, Roles};
+pub use tools::Tool;
+
+/// The settings of all agents.
+#[derive(Clone, Debug, Default)]
+pub struct AgentSettings {
+    /// Changes to the built-in roles, and the user's own.
+    pub roles: Roles,
+    /// How deep subagents may nest. `None` is 1, at which a subagent has no `task` tool.
+    pub max_depth: Option<u8>,
+}
+
+/// `1 file` or `2 files`.
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

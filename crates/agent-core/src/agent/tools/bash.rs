@@ -1,0 +1,116 @@
+//! `bash`
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use depute_protocol::{CommandEnd, CommandOutput, Decision, ToolSpec};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Output, Tool, Toolbox, from_user, refusal, without_arguments};
+use crate::agent::evidence::CommandRecord;
+use crate::checked_path::shown;
+use crate::ports::Consent;
+use crate::task::Task;
+use crate::{ErrorCode, Failure};
+
+const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
+const MAX_TIMEOUT_SECONDS: u64 = 1_800;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Arguments {
+    command: String,
+    /// Seconds (default 120)
+    timeout: Option<u64>,
+    /// Ask the user to let it leave the sandbox, as an install must
+    #[serde(default)]
+    unsandboxed: bool,
+}
+
+pub(super) fn spec(is_parent: bool, has_user: bool) -> ToolSpec {
+    let spec = Tool::Bash.spec::<Arguments>(if is_parent {
+        "Run a command in a sandbox, starting in the working directory. Its processes end with it."
+    } else {
+        "Run a trusted command in a sandbox, starting in the working directory. Others are denied."
+    });
+    if has_user { spec } else { without_arguments(spec, &["unsandboxed"]) }
+}
+
+fn denial(reason: &str) -> Failure {
+    Failure::new(ErrorCode::CommandNotTrusted, format!("denied: {reason}"))
+}
+
+impl Toolbox {
+    pub(super) async fn bash(
+        &mut self,
+        task: &Task,
+        Arguments { command, timeout, unsandboxed }: Arguments,
+    ) -> Result<Output, Failure> {
+        if command.trim().is_empty() {
+            return Err(refusal("`command` is empty"));
+        }
+        let seconds = timeout.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let timeout = Duration::from_secs(seconds.min(MAX_TIMEOUT_SECONDS));
+        let approval = self.approve(task, &command, unsandboxed).await;
+        approval.inspect_err(|_| self.place.log(CommandRecord::denied(&command)))?;
+        let output = if unsandboxed {
+            self.place.shell().await?.run_unconfined(&command, timeout, &task.cancel).await?
+        } else {
+            self.place.run(task, &command, timeout).await?
+        };
+        self.place.log(CommandRecord::ran(&command, &output));
+        let (summary, is_error) = (output.end.to_string(), !output.succeeded());
+        Ok(Output { content: self.describe(output, timeout), summary, is_error })
+    }
+
+    async fn approve(
+        &mut self,
+        task: &Task,
+        command: &str,
+        unsandboxed: bool,
+    ) -> Result<(), Failure> {
+        let verdict = self.policy.judge_command(command);
+        let is_agreed = match (verdict.decision, &self.user) {
+            (Decision::Deny, _) => return Err(denial(&verdict.reason)),
+            (_, None) if unsandboxed => {
+                return Err(denial("only a person can let a command leave the sandbox"));
+            }
+            (_, Some(user)) if unsandboxed => {
+                from_user(task, user.approve_unconfined(command)).await?
+            }
+            (Decision::Allow, _) => true,
+            (Decision::Ask, None) => {
+                return Err(denial(&format!("{}, and nobody is there to ask", verdict.reason)));
+            }
+            (Decision::Ask, Some(_)) if self.approved.contains(command) => true,
+            (Decision::Ask, Some(user)) => {
+                let consent = from_user(task, user.approve(command, &verdict.reason)).await?;
+                if consent == Consent::Always {
+                    self.approved.insert(command.to_owned());
+                }
+                consent != Consent::No
+            }
+        };
+        if is_agreed { Ok(()) } else { Err(denial("the user said no; do not work around that")) }
+    }
+
+    fn describe(&self, output: CommandOutput, timeout: Duration) -> String {
+        let mut text = output.excerpt.trim_end().to_owned();
+        if let Some(path) = output.full_output.as_deref().map(std::path::Path::to_string_lossy)
+            && !text.contains(&*path)
+        {
+            let _ = write!(text, "\n[for the whole output, read {path}]");
+        }
+        for path in &output.reverted {
+            let path = shown(self.place.files.root(), path);
+            let _ = write!(text, "\n[{path} is protected, so it was put back]");
+        }
+        let _ = match output.end {
+            CommandEnd::Exited(0) if !text.is_empty() => Ok(()),
+            CommandEnd::TimedOut => write!(text, "\n[timed out after {} s]", timeout.as_secs()),
+            end => write!(text, "\n[{end}]"),
+        };
+        text.trim_start_matches('\n').to_owned()
+    }
+}

@@ -1,0 +1,106 @@
+//! `write` and `edit`
+
+use depute_protocol::{
+    Access, ChangeType, Contents, Diff, EditTarget, Edited, FileChange, ToolSpec,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::read::Seen;
+use super::{Output, Tool, Toolbox, refusal};
+use crate::Failure;
+use crate::task::Task;
+use crate::transaction::MAX_FILE_BYTES;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WriteArguments {
+    path: String,
+    content: String,
+}
+
+/// The aliases are the names that other harnesses have taught models.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EditArguments {
+    path: String,
+    #[serde(alias = "oldString", alias = "oldText", alias = "old_str")]
+    old_string: String,
+    #[serde(alias = "newString", alias = "newText", alias = "new_str")]
+    new_string: String,
+    #[serde(default, alias = "replaceAll")]
+    replace_all: bool,
+}
+
+pub(super) fn write_spec() -> ToolSpec {
+    Tool::Write.spec::<WriteArguments>("Create a file, or replace one that you have read whole.")
+}
+
+pub(super) fn edit_spec() -> ToolSpec {
+    Tool::Edit.spec::<EditArguments>("Replace text that occurs exactly once, or with replace_all.")
+}
+
+impl Toolbox {
+    pub(super) async fn write(
+        &mut self,
+        task: &Task,
+        WriteArguments { path, content }: WriteArguments,
+    ) -> Result<Output, Failure> {
+        self.change(task, &path, |target, knows_all| {
+            if !knows_all {
+                let path = target.path;
+                return Err(refusal(format!("{path} exists; read all of it first, or use edit")));
+            }
+            task.ports().editor.overwrite(target, &content).map_err(refusal)
+        })
+        .await
+    }
+
+    pub(super) async fn edit(
+        &mut self,
+        task: &Task,
+        EditArguments { path, old_string, new_string, replace_all }: EditArguments,
+    ) -> Result<Output, Failure> {
+        let editor = &task.ports().editor;
+        self.change(task, &path, |target, _| {
+            editor.replace(target, &old_string, &new_string, replace_all).map_err(refusal)
+        })
+        .await
+    }
+
+    /// `edit` is given the file, and whether the model knows all that is in it.
+    async fn change(
+        &mut self,
+        task: &Task,
+        path: &str,
+        edit: impl FnOnce(EditTarget<'_>, bool) -> Result<Edited, Failure>,
+    ) -> Result<Output, Failure> {
+        let path = self.check(path, Access::Write)?;
+        let name = path.shown();
+        let permit = self.place.permit(task, &path).await?;
+        let before = self.place.files.read(path.real(), MAX_FILE_BYTES)?;
+        let old = before.as_ref().map(|contents| &*contents.bytes);
+        if old.is_some() {
+            // A refusal quotes the nearest lines, and a diff quotes more.
+            self.check(name, Access::Read)?;
+        }
+        let seen = self.seen.get(path.real());
+        if seen.is_some_and(|seen| !old.is_some_and(|bytes| seen.is_of(bytes))) {
+            return Err(refusal(format!("{name} has changed since you read it; read it again")));
+        }
+        let knows_all = old.is_none_or(<[u8]>::is_empty) || seen.is_some_and(|seen| seen.is_whole);
+        let Edited { text, diff } = edit(EditTarget { path: name, old }, knows_all)?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(refusal(format!("{name} would pass the limit of {MAX_FILE_BYTES} bytes")));
+        }
+        let Diff { change_type, lines_added, lines_removed, .. } = diff;
+        if change_type != ChangeType::Unchanged {
+            let after = Some(Contents::replacing(before.as_ref(), text.as_bytes()));
+            let change = FileChange { path: path.real().to_owned(), before, after };
+            self.place.write(task, permit, change).await?;
+        }
+        self.seen.insert(path.real().to_owned(), Seen::new(text.as_bytes(), knows_all));
+        let counts = format!("+{lines_added} -{lines_removed}");
+        Ok(Output::new(format!("{change_type} {name} ({counts})"), counts))
+    }
+}
