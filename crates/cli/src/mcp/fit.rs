@@ -1,0 +1,141 @@
+//! Small answers: an MCP result stays under 8 KB, and says what was cut to get it there.
+
+use serde_json::{Map, Value, json};
+
+/// For both copies that a result carries, the object and its text, with room for the envelope.
+const MAX_BYTES: usize = 7800;
+/// No string is cut shorter, so ids, codes and usual paths are always whole.
+const MIN_STRING_BYTES: usize = 160;
+/// Below this length, long lists give way before strings do.
+const USEFUL_STRING_BYTES: usize = 600;
+const USEFUL_ITEMS: usize = 10;
+/// Room for the keys that name a page.
+const PAGE_MARGIN: usize = 1200;
+
+#[derive(Clone, Copy)]
+struct Limits {
+    string_bytes: usize,
+    items: usize,
+}
+
+/// `answer` with its longest strings and lists shortened as far as is needed. Every key stays.
+pub fn fit(answer: Value) -> Value {
+    let Value::Object(fields) = &answer else { return answer };
+    let unlimited = Limits { string_bytes: MAX_BYTES, items: MAX_BYTES };
+    let fits = |limits| wire_bytes(&shorten_answer(fields, limits)) <= MAX_BYTES;
+    if fits(unlimited) {
+        return answer;
+    }
+    let longest_strings = |items| largest(MIN_STRING_BYTES, |string_bytes| fits(Limits { string_bytes, items }));
+    let most_items = |string_bytes| largest(0, |items| fits(Limits { string_bytes, items }));
+    let items = most_items(USEFUL_STRING_BYTES).max(most_items(MIN_STRING_BYTES).min(USEFUL_ITEMS));
+    shorten_answer(fields, Limits { string_bytes: longest_strings(items), items })
+}
+
+/// As much of `value` from `offset` as fits in one answer. Anything but a string is paged as JSON.
+pub fn page(value: &Value, offset: usize) -> Value {
+    let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
+    let start = text.floor_char_boundary(offset);
+    let piece = |bytes| &text[start..text.floor_char_boundary(start + bytes)];
+    let piece = piece(largest(0, |bytes| wire_bytes(&piece(bytes).into()) <= MAX_BYTES - PAGE_MARGIN));
+    let end = start + piece.len();
+    json!({
+        "text": piece,
+        "offset": start,
+        "next_offset": (end < text.len()).then_some(end),
+        "total_bytes": text.len(),
+    })
+}
+
+/// The greatest number from `least` to [`MAX_BYTES`] that `fits`, or else `least`.
+fn largest(least: usize, fits: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (least, MAX_BYTES);
+    while low < high {
+        let middle = (low + high).div_ceil(2);
+        (low, high) = if fits(middle) { (middle, high) } else { (low, middle - 1) };
+    }
+    low
+}
+
+fn wire_bytes(answer: &Value) -> usize {
+    let text = answer.to_string();
+    text.len() + Value::String(text).to_string().len()
+}
+
+fn shorten_answer(fields: &Map<String, Value>, limits: Limits) -> Value {
+    let mut cut_keys = Vec::new();
+    let mut short = Map::new();
+    for (key, value) in fields {
+        let mut was_cut = false;
+        short.insert(key.clone(), shorten(value, limits, &mut was_cut));
+        cut_keys.extend(was_cut.then_some(key.as_str()));
+    }
+    if !cut_keys.is_empty() {
+        short.insert("truncated".into(), true.into());
+        short.insert("truncated_fields".into(), cut_keys.into());
+        if fields.contains_key("task_id") {
+            short.insert("more".into(), "inspect_task with task_id and field gives the whole".into());
+        }
+    }
+    short.into()
+}
+
+fn shorten(value: &Value, limits: Limits, was_cut: &mut bool) -> Value {
+    match value {
+        Value::String(text) if text.len() > limits.string_bytes => {
+            *was_cut = true;
+            format!("{}…[cut]", &text[..text.floor_char_boundary(limits.string_bytes)]).into()
+        }
+        Value::Array(items) => {
+            *was_cut |= items.len() > limits.items;
+            items.iter().take(limits.items).map(|item| shorten(item, limits, was_cut)).collect()
+        }
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), shorten(value, limits, was_cut))).collect()
+        }
+        small => small.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn noise(random: &mut fastrand::Rng, max_chars: usize) -> String {
+        let length = random.usize(..max_chars);
+        (0..length).filter_map(|_| random.choice(['a', 'b', '"', '\\', '\n', '\u{1}', 'é', '🦀'])).collect()
+    }
+
+    #[test]
+    fn any_answer_fits_with_its_keys_and_a_flag_on_what_was_cut() {
+        for seed in 0..40 {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let attempts: Vec<_> = (0..random.usize(..40)).map(|_| json!({ "message": noise(random, 300) })).collect();
+            let answer = json!({
+                "task_id": "t",
+                "result": noise(random, 1 << (seed % 15)),
+                "diff": noise(random, 5000),
+                "attempts": attempts,
+            });
+            let short = fit(answer.clone());
+            assert!(wire_bytes(&short) <= MAX_BYTES, "seed {seed}");
+            for (key, value) in answer.as_object().unwrap() {
+                let is_flagged = short["truncated_fields"].as_array().is_some_and(|keys| keys.contains(&json!(key)));
+                assert_eq!(short[key] != *value, is_flagged, "seed {seed}, key {key}");
+            }
+        }
+    }
+
+    #[test]
+    fn pages_join_to_the_whole() {
+        let whole = noise(&mut fastrand::Rng::with_seed(1), 60_000);
+        let (mut joined, mut offset) = (String::new(), Some(0));
+        while let Some(start) = offset {
+            let page = page(&json!(whole), start as usize);
+            assert_eq!(fit(page.clone()), page);
+            joined += page["text"].as_str().unwrap();
+            offset = page["next_offset"].as_u64();
+        }
+        assert_eq!(joined, whole);
+    }
+}
