@@ -29,6 +29,7 @@ pub enum ErrorCode {
     InvalidEffort,
     InvalidTargetPath,
     InvalidContextFile,
+    InvalidSetup,
     MissingTaskId,
     UnknownTask,
     TaskIdInUse,

@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod context;
 mod failure;
+mod mcp;
 mod terminal;
 
 use std::process::ExitCode;

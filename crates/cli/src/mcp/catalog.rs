@@ -76,12 +76,18 @@ impl ToolName {
                  Returns the diff, gate outcome and cost. On failure the file is unchanged. \
                  Gate commands must be on the trust list."
             }
-            Self::ExecuteWave => "Run many subtasks in parallel, in one call. Use it for several files.",
+            Self::ExecuteWave => {
+                "Run many subtasks in parallel, in one call. Use it for several files."
+            }
             Self::Task => "TASK",
             Self::ListSubtasks => "List running and recent tasks.",
-            Self::InspectTask => "Get a task's state and answer, wait for it, or read what was cut.",
+            Self::InspectTask => {
+                "Get a task's state and answer, wait for it, or read what was cut."
+            }
             Self::StopSubtask => "End a running task or wave. Unproven writes are restored.",
-            Self::UndoTask => "Take back a task's or wave's changes, unless a file has changed since.",
+            Self::UndoTask => {
+                "Take back a task's or wave's changes, unless a file has changed since."
+            }
             Self::CheckProviders => "Show each tier's routing order and each provider's state.",
         }
     }
@@ -105,7 +111,9 @@ impl ToolName {
             Self::Task => json!({ "type": "object", "properties": {} }),
             Self::InspectTask => schema::for_arguments::<InspectRequest>(),
             Self::StopSubtask | Self::UndoTask => schema::for_arguments::<NamedTask>(),
-            Self::ListSubtasks | Self::CheckProviders => json!({ "type": "object", "properties": {} }),
+            Self::ListSubtasks | Self::CheckProviders => {
+                json!({ "type": "object", "properties": {} })
+            }
         }
     }
 
@@ -121,7 +129,8 @@ impl ToolName {
             Self::CheckProviders => &[("providers", "array")],
         };
         let property = |&(key, kind): &(&str, &str)| (key.to_owned(), json!({ "type": kind }));
-        let properties: Map<_, _> = keys.iter().chain(&[("error", "string")]).map(property).collect();
+        let properties: Map<_, _> =
+            keys.iter().chain(&[("error", "string")]).map(property).collect();
         json!({ "type": "object", "properties": properties })
     }
 }

@@ -26,7 +26,8 @@ pub fn fit(answer: Value) -> Value {
     if fits(unlimited) {
         return answer;
     }
-    let longest_strings = |items| largest(MIN_STRING_BYTES, |string_bytes| fits(Limits { string_bytes, items }));
+    let longest_strings =
+        |items| largest(MIN_STRING_BYTES, |string_bytes| fits(Limits { string_bytes, items }));
     let most_items = |string_bytes| largest(0, |items| fits(Limits { string_bytes, items }));
     let items = most_items(USEFUL_STRING_BYTES).max(most_items(MIN_STRING_BYTES).min(USEFUL_ITEMS));
     shorten_answer(fields, Limits { string_bytes: longest_strings(items), items })
@@ -37,7 +38,8 @@ pub fn page(value: &Value, offset: usize) -> Value {
     let text = value.as_str().map_or_else(|| value.to_string().into(), std::borrow::Cow::from);
     let start = text.floor_char_boundary(offset);
     let piece = |bytes| &text[start..text.floor_char_boundary(start + bytes)];
-    let piece = piece(largest(0, |bytes| wire_bytes(&piece(bytes).into()) <= MAX_BYTES - PAGE_MARGIN));
+    let piece =
+        piece(largest(0, |bytes| wire_bytes(&piece(bytes).into()) <= MAX_BYTES - PAGE_MARGIN));
     let end = start + piece.len();
     json!({
         "text": piece,
@@ -74,7 +76,10 @@ fn shorten_answer(fields: &Map<String, Value>, limits: Limits) -> Value {
         short.insert("truncated".into(), true.into());
         short.insert("truncated_fields".into(), cut_keys.into());
         if fields.contains_key("task_id") {
-            short.insert("more".into(), "inspect_task with task_id and field gives the whole".into());
+            short.insert(
+                "more".into(),
+                "inspect_task with task_id and field gives the whole".into(),
+            );
         }
     }
     short.into()
@@ -90,9 +95,10 @@ fn shorten(value: &Value, limits: Limits, was_cut: &mut bool) -> Value {
             *was_cut |= items.len() > limits.items;
             items.iter().take(limits.items).map(|item| shorten(item, limits, was_cut)).collect()
         }
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (key.clone(), shorten(value, limits, was_cut))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.clone(), shorten(value, limits, was_cut)))
+            .collect(),
         small => small.clone(),
     }
 }
@@ -103,14 +109,17 @@ mod tests {
 
     fn noise(random: &mut fastrand::Rng, max_chars: usize) -> String {
         let length = random.usize(..max_chars);
-        (0..length).filter_map(|_| random.choice(['a', 'b', '"', '\\', '\n', '\u{1}', 'é', '🦀'])).collect()
+        (0..length)
+            .filter_map(|_| random.choice(['a', 'b', '"', '\\', '\n', '\u{1}', 'é', '🦀']))
+            .collect()
     }
 
     #[test]
     fn any_answer_fits_with_its_keys_and_a_flag_on_what_was_cut() {
         for seed in 0..40 {
             let random = &mut fastrand::Rng::with_seed(seed);
-            let attempts: Vec<_> = (0..random.usize(..40)).map(|_| json!({ "message": noise(random, 300) })).collect();
+            let attempts: Vec<_> =
+                (0..random.usize(..40)).map(|_| json!({ "message": noise(random, 300) })).collect();
             let answer = json!({
                 "task_id": "t",
                 "result": noise(random, 1 << (seed % 15)),
@@ -120,7 +129,9 @@ mod tests {
             let short = fit(answer.clone());
             assert!(wire_bytes(&short) <= MAX_BYTES, "seed {seed}");
             for (key, value) in answer.as_object().unwrap() {
-                let is_flagged = short["truncated_fields"].as_array().is_some_and(|keys| keys.contains(&json!(key)));
+                let is_flagged = short["truncated_fields"]
+                    .as_array()
+                    .is_some_and(|keys| keys.contains(&json!(key)));
                 assert_eq!(short[key] != *value, is_flagged, "seed {seed}, key {key}");
             }
         }

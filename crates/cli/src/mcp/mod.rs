@@ -12,7 +12,8 @@ use std::time::Duration;
 use depute_agent_core::{Answer, Caller};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -58,7 +59,13 @@ struct Sessions {
 }
 
 impl Server {
-    async fn answer(&self, tool: ToolName, arguments: Value, request: &RequestContext<RoleServer>, caller: Caller) -> Answer {
+    async fn answer(
+        &self,
+        tool: ToolName,
+        arguments: Value,
+        request: &RequestContext<RoleServer>,
+        caller: Caller,
+    ) -> Answer {
         let session = {
             let mut sessions = self.sessions.lock().await;
             match &sessions.current {
@@ -86,7 +93,8 @@ async fn host_root(request: &RequestContext<RoleServer>) -> Option<PathBuf> {
         return None;
     }
     let listed = tokio::time::timeout(ROOTS_TIMEOUT, request.peer.list_roots()).await.ok()?.ok()?;
-    let mut paths = listed.roots.iter().filter_map(|root| url::Url::parse(&root.uri).ok()?.to_file_path().ok());
+    let mut paths =
+        listed.roots.iter().filter_map(|root| url::Url::parse(&root.uri).ok()?.to_file_path().ok());
     paths.find(|path| path.is_dir())
 }
 
@@ -110,7 +118,10 @@ impl ServerHandler for Server {
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = ToolName::ALL.into_iter().find(|tool| tool.name() == call.name) else {
-            return Err(ErrorData::invalid_params(format!("there is no tool {:?}; see tools/list", call.name), None));
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}; see tools/list", call.name),
+                None,
+            ));
         };
         let arguments = Value::Object(call.arguments.unwrap_or_default());
         let answer = progress::relay(&request, |events| {

@@ -34,7 +34,8 @@ pub async fn relay<Work: Future>(
             let _ = tokio::time::timeout(HEARTBEAT, latest.changed()).await;
             count += 1.0;
             let message = latest.borrow_and_update().clone();
-            let progress = ProgressNotificationParam::new(token.clone(), count).with_message(message);
+            let progress =
+                ProgressNotificationParam::new(token.clone(), count).with_message(message);
             // If the host has gone, the call's own cancellation says so.
             let _ = request.peer.notify_progress(progress).await;
             tokio::time::sleep(MIN_GAP).await;
@@ -53,7 +54,11 @@ fn describe(event: &EventKind) -> Option<String> {
         EventKind::RoundStarted { round, tier } => format!("round {round}, {tier} tier"),
         EventKind::AttemptStarted { provider_id, model } => format!("asking {provider_id}/{model}"),
         EventKind::Download { file, done_bytes, total_bytes } => {
-            format!("downloading {file}: {} of {} MB", done_bytes / 1_000_000, total_bytes / 1_000_000)
+            format!(
+                "downloading {file}: {} of {} MB",
+                done_bytes / 1_000_000,
+                total_bytes / 1_000_000
+            )
         }
         EventKind::GateFinished { command, end, .. } => format!("gate: {command}: {end}"),
         EventKind::ToolStarted { tool, summary, .. } => format!("{tool}: {summary}"),

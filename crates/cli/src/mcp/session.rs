@@ -43,10 +43,16 @@ impl Session {
             ToolName::ExecuteSubtask => engine.subtask(schema::parse(arguments)?, caller).await,
             ToolName::ExecuteWave => engine.wave(schema::parse(arguments)?, caller).await,
             ToolName::Task => Ok(json!({})),
-            ToolName::ListSubtasks => Ok(object(context.ledger.list(&context.paths.workspace, RECENT_TASKS)?)),
+            ToolName::ListSubtasks => {
+                Ok(object(context.ledger.list(&context.paths.workspace, RECENT_TASKS)?))
+            }
             ToolName::InspectTask => self.inspect(naming_a_task(arguments)?, caller).await,
-            ToolName::StopSubtask => engine.stop(&naming_a_task::<NamedTask>(arguments)?.task_id).await,
-            ToolName::UndoTask => engine.undo(Some(&naming_a_task::<NamedTask>(arguments)?.task_id), caller).await,
+            ToolName::StopSubtask => {
+                engine.stop(&naming_a_task::<NamedTask>(arguments)?.task_id).await
+            }
+            ToolName::UndoTask => {
+                engine.undo(Some(&naming_a_task::<NamedTask>(arguments)?.task_id), caller).await
+            }
             ToolName::CheckProviders => Ok(json!({})),
         }
     }
@@ -55,7 +61,11 @@ impl Session {
         let InspectRequest { task_id, wait, field, offset } = request;
         if let Some(seconds) = wait {
             let limit = Duration::from_secs_f64(seconds.clamp(0.0, MAX_WAIT_SECONDS));
-            caller.cancel.run_until_cancelled(self.engine.wait_for(&task_id, limit)).await.transpose()?;
+            caller
+                .cancel
+                .run_until_cancelled(self.engine.wait_for(&task_id, limit))
+                .await
+                .transpose()?;
         }
         let inspection = self.context.ledger.inspect(&self.context.paths.workspace, &task_id)?;
         let status = inspection.runtime.as_ref().map(|task| task.status);
@@ -67,8 +77,14 @@ impl Session {
             return Ok(whole);
         }
         let field = field.as_deref().unwrap_or("answer");
-        let Some(value) = whole["answer"].get(field).or_else(|| whole.get(field)).filter(|value| !value.is_null()) else {
-            let details = format!("task {task_id:?} has no {field:?}; inspect it with no field to see what it has");
+        let Some(value) = whole["answer"]
+            .get(field)
+            .or_else(|| whole.get(field))
+            .filter(|value| !value.is_null())
+        else {
+            let details = format!(
+                "task {task_id:?} has no {field:?}; inspect it with no field to see what it has"
+            );
             return Err(Failure::new(ErrorCode::InvalidArgument, details));
         };
         let mut page = fit::page(value, offset.unwrap_or(0));
@@ -80,7 +96,10 @@ impl Session {
 
 fn naming_a_task<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<T, Failure> {
     if arguments["task_id"].is_null() || arguments["task_id"] == "" {
-        return Err(Failure::new(ErrorCode::MissingTaskId, "give a task_id; list_subtasks lists them"));
+        return Err(Failure::new(
+            ErrorCode::MissingTaskId,
+            "give a task_id; list_subtasks lists them",
+        ));
     }
     schema::parse(arguments)
 }
@@ -90,5 +109,7 @@ fn object(view: impl Serialize) -> Value {
 }
 
 fn failure(error: anyhow::Error) -> Failure {
-    error.downcast().unwrap_or_else(|error| Failure::new(ErrorCode::InvalidSetup, format!("{error:#}")))
+    error
+        .downcast()
+        .unwrap_or_else(|error| Failure::new(ErrorCode::InvalidSetup, format!("{error:#}")))
 }

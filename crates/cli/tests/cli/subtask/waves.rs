@@ -1,0 +1,122 @@
+//! Many subtasks in one call.
+
+use depute_testkit::{ModelServer, Reply, wait_until};
+use serde_json::json;
+
+use super::*;
+
+/// Replaces `old WORD` with `new WORD` where the prompt shows that line, and else writes `WORD`.
+fn model() -> ModelServer {
+    ModelServer::new(|request| match asked_word(request) {
+        word if word == "fail" => Reply::status(400),
+        word if request.prompt().contains(&format!("old {word}")) => Reply::text(block(&format!("old {word}"), &format!("new {word}"))),
+        word => file_reply(&format!("{word}\n")),
+    })
+}
+
+fn create(word: &str) -> Value {
+    json!({"prompt": format!("say:{word}"), "target_file": format!("new/{word}.txt"), "task_id": word})
+}
+
+fn change(word: &str) -> Value {
+    json!({"prompt": format!("say:{word}"), "target_file": "shared.txt", "mode": "blocks"})
+}
+
+const SHARED: &str = "old a\nold b\n";
+
+fn wave(world: &World, arguments: Value) -> ToolAnswer {
+    world.mcp().call("execute_wave", arguments)
+}
+
+#[test]
+fn case_10_a_wave_runs_in_parallel_and_its_answer_stays_small() {
+    let latch = Latch::default();
+    let server = latch.server(|request| file_reply(&format!("{}\n", asked_word(request))));
+    let world = world_with(&server);
+    let client = world.mcp();
+    let subtasks: Vec<_> = (0..200).map(|index| create(&format!("n{index}"))).collect();
+    let call = client.start_call("execute_wave", json!({"subtasks": subtasks}));
+    server.wait_for_requests(64);
+    latch.open();
+    let answer = client.finish(call);
+    assert!(answer.result.to_string().len() < 8000);
+    assert_eq!(done(answer)["succeeded"], 200);
+    assert_eq!((world.files().len(), world.read("new/n199.txt").as_str()), (200, "n199\n"));
+}
+
+#[test]
+fn without_a_gate_each_subtask_stands_alone() {
+    let server = model();
+    let world = world_with(&server);
+    world.file("shared.txt", SHARED);
+    let answer = failed(wave(&world, json!({"subtasks": [change("a"), create("fail"), change("b")]})), "WaveFailed");
+    assert_eq!((&answer["succeeded"], &answer["failures"][0]["index"]), (&json!(2), &json!(1)));
+    assert_eq!(world.read("shared.txt"), "new a\nnew b\n");
+}
+
+#[test]
+fn one_bad_subtask_refuses_the_wave_before_any_spend() {
+    let server = model();
+    let subtasks = [create("a"), json!({"prompt": "p", "target_file": "../b"})];
+    let answer = failed(wave(&world_with(&server), json!({"subtasks": subtasks})), "PathTraversalRejected");
+    assert_says(&answer["details"], "subtasks[1]");
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn the_gate_runs_once_after_all_the_writes_and_undo_takes_the_wave_back() {
+    let server = model();
+    let world = world_with(&server);
+    world.file("shared.txt", SHARED).file("gate.sh", "cat shared.txt new/c.txt >> seen");
+    world.config("[[gates]]\nfiles = '*'\nrun = 'exit 1'");
+    done(wave(&world, json!({"subtasks": [change("a"), create("c"), change("b")], "gate": "sh gate.sh", "wave_id": "w"})));
+    assert_eq!(world.read("seen"), "new a\nnew b\nc\n");
+    done(world.mcp().call("undo_task", json!({"task_id": "w"})));
+    assert_eq!((world.read("shared.txt").as_str(), world.exists("new")), (SHARED, false));
+}
+
+#[test]
+fn a_gated_wave_lands_whole_or_not_at_all() {
+    for (last, gate, code) in [("d", "false", "GateFailed"), ("fail", "true", "WaveFailed")] {
+        let server = model();
+        let world = world_with(&server);
+        world.file("shared.txt", SHARED);
+        failed(wave(&world, json!({"subtasks": [change("a"), create("c"), change("b"), create(last)], "gate": gate})), code);
+        assert_eq!((world.read("shared.txt").as_str(), world.exists("new")), (SHARED, false));
+        let member = done(world.mcp().call("inspect_task", json!({"task_id": "c"})));
+        assert!(member["status"] == "failed" && member["answer"].get("file_written").is_none());
+    }
+}
+
+#[test]
+fn a_subtask_in_a_gated_wave_still_gets_rounds_for_its_own_gate() {
+    let server = ModelServer::script(["wrong\n", "right\n"].map(file_reply));
+    let world = world_with(&server);
+    let subtask = json!({"prompt": "p", "target_file": "a.txt", "gate": "grep right a.txt"});
+    done(wave(&world, json!({"subtasks": [subtask], "gate": "test -s a.txt"})));
+    assert_eq!(world.read("a.txt"), "right\n");
+}
+
+#[test]
+fn stopping_a_wave_stops_its_subtasks() {
+    let server = ModelServer::always(Reply::hang());
+    let world = world_with(&server);
+    let client = world.mcp();
+    let started = done(client.call("execute_wave", json!({"subtasks": [create("a"), create("b")], "background": true})));
+    server.wait_for_requests(2);
+    done(client.call("stop_subtask", json!({"task_id": started["task_id"]})));
+    assert_eq!(done(client.call("inspect_task", json!({"task_id": "b"})))["status"], "cancelled");
+    wait_until("the connections have closed", || server.in_flight() == 0);
+}
+
+#[test]
+fn the_command_takes_a_list_as_people_save_it() {
+    let server = model();
+    let world = world_with(&server);
+    let list = serde_json::to_string_pretty(&[create("a"), create("b")]).unwrap();
+    world.file("wave.json", format!("\u{feff}{}", list.replace('\n', "\r\n")));
+    let run = world.depute(["wave", "wave.json", "--gate", "cat new/a.txt new/b.txt"]).success();
+    assert!(run.stdout.starts_with("created new/a.txt (+1 -0)\ncreated new/b.txt (+1 -0)\n"), "{run}");
+    world.file("wave.json", r#"[{"promt": "p"}]"#);
+    assert!(world.depute(["wave", "wave.json"]).exits(2).stderr.contains("promt"));
+}
