@@ -1,4 +1,4 @@
-//! The agent loop, subtask pipeline and write transaction behind depute.
+#![doc = include_str!("../README.md")]
 
 mod agent;
 mod checked_path;

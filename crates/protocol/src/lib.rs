@@ -1,4 +1,4 @@
-//! Plain data shared by the depute crates. Nothing here does I/O.
+#![doc = include_str!("../README.md")]
 
 mod command;
 mod edit;

@@ -1,3 +1,4 @@
 //! The real binary, in an empty world.
 mod policy;
 mod process;
+mod subtask;

@@ -14,9 +14,17 @@ fn check(world: &World, flags: &[&str], command: &str) -> Run {
 #[test]
 fn the_exit_code_is_the_verdict_and_nothing_runs() {
     let world = world();
-    assert_eq!(check(&world, &[], "npm test | tail").success().stdout, "allow: trusted by `npm test`\n");
+    assert_eq!(
+        check(&world, &[], "npm test | tail").success().stdout,
+        "allow: trusted by `npm test`\n"
+    );
     assert!(check(&world, &[], "touch a").exits(1).stdout.starts_with("deny: `touch a` is not on"));
-    assert!(check(&world, &["--approval", "interactive"], "touch a").exits(1).stdout.starts_with("ask:"));
+    assert!(
+        check(&world, &["--approval", "interactive"], "touch a")
+            .exits(1)
+            .stdout
+            .starts_with("ask:")
+    );
     check(&world, &["--approval", "auto"], "touch a").success();
     world.depute(["policy", "check", "npm", "test", "--json"]).success();
     assert!(world.files().is_empty());

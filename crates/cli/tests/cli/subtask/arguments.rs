@@ -11,7 +11,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 fn case_30_bad_arguments_and_paths_are_refused_before_any_spend() {
     let server = ModelServer::always(file_reply("x\n"));
     let world = world_with(&server);
-    world.file(".git/HEAD", "").file(".env", "KEY=canary").file("dir/a.txt", "a\n").file("image.png", b"\x89PNG\0\xff");
+    world
+        .file(".git/HEAD", "")
+        .file(".env", "KEY=canary")
+        .file("dir/a.txt", "a\n")
+        .file("image.png", b"\x89PNG\0\xff");
     world.file("big.txt", "line\n".repeat(30_000)).file(world.home().join("notes.txt"), "mine\n");
     symlink(world.home(), world.path("out")).unwrap();
     symlink(".env", world.path("alias.txt")).unwrap();
@@ -39,12 +43,18 @@ fn case_30_bad_arguments_and_paths_are_refused_before_any_spend() {
         (json!({"target_file": ""}), "InvalidTargetPath"),
         (json!({"target_file": "../a"}), "PathTraversalRejected"),
         (json!({"target_file": "out/a"}), "PathTraversalRejected"),
-        (json!({"target_file": ".git/hooks/pre-commit", "allow_out_of_workspace": true}), "PathTraversalRejected"),
+        (
+            json!({"target_file": ".git/hooks/pre-commit", "allow_out_of_workspace": true}),
+            "PathTraversalRejected",
+        ),
         (json!({"target_file": "depute.toml"}), "PathTraversalRejected"),
         (json!({"target_file": ".mcp.json"}), "PathTraversalRejected"),
         (json!({"target_file": "alias.txt"}), "PathTraversalRejected"),
         (outside(".ssh/authorized_keys"), "PathTraversalRejected"),
-        (json!({"target_file": world.config_path(), "allow_out_of_workspace": true}), "PathTraversalRejected"),
+        (
+            json!({"target_file": world.config_path(), "allow_out_of_workspace": true}),
+            "PathTraversalRejected",
+        ),
         (json!({"target_file": "big.txt", "mode": "rewrite"}), "FileTooLarge"),
         (json!({"target_file": "big.txt", "mode": "blocks"}), "FileTooLarge"),
         (json!({"target_file": "image.png"}), "RewriteReadError"),
@@ -98,7 +108,9 @@ fn case_27_nothing_else_in_the_workspace_is_read() {
     let client = world.mcp();
     done(client.call("execute_subtask", json!({"prompt": "p", "target_file": "a.txt"})));
     let counters = world.read(format!("/proc/{}/io", client.pid()));
-    let counter = |name| counters.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).unwrap();
+    let counter = |name| {
+        counters.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).unwrap()
+    };
     assert!(counter("rchar: ") < 4 << 20 && counter("syscr: ") < 1000, "{counters}");
 }
 
@@ -110,9 +122,15 @@ fn case_33_the_write_is_a_rename_that_keeps_the_mode_and_follows_an_inner_link()
     std::fs::set_permissions(&real, PermissionsExt::from_mode(0o750)).unwrap();
     symlink("bin/run.sh", world.path("run")).unwrap();
     let reader = std::fs::File::open(&real).unwrap();
-    assert_eq!(done(subtask(&world, json!({"prompt": "p", "target_file": "run"})))["file_written"], json!(real));
+    assert_eq!(
+        done(subtask(&world, json!({"prompt": "p", "target_file": "run"})))["file_written"],
+        json!(real)
+    );
     assert_eq!(std::io::read_to_string(reader).unwrap(), "echo old\n");
-    assert_eq!((world.read("run").as_str(), real.metadata().unwrap().mode() & 0o777), ("echo new\n", 0o750));
+    assert_eq!(
+        (world.read("run").as_str(), real.metadata().unwrap().mode() & 0o777),
+        ("echo new\n", 0o750)
+    );
     assert!(world.path("run").is_symlink());
 }
 
@@ -120,8 +138,13 @@ fn case_33_the_write_is_a_rename_that_keeps_the_mode_and_follows_an_inner_link()
 fn a_read_only_target_is_refused_before_any_spend() {
     let server = ModelServer::always(file_reply("new\n"));
     let world = world_with(&server);
-    std::fs::set_permissions(world.file("a.txt", "old\n").path("a.txt"), PermissionsExt::from_mode(0o444)).unwrap();
-    let answer = failed(subtask(&world, json!({"prompt": "p", "target_file": "a.txt"})), "WriteError");
+    std::fs::set_permissions(
+        world.file("a.txt", "old\n").path("a.txt"),
+        PermissionsExt::from_mode(0o444),
+    )
+    .unwrap();
+    let answer =
+        failed(subtask(&world, json!({"prompt": "p", "target_file": "a.txt"})), "WriteError");
     assert_says(&answer["details"], "read-only");
     assert!(server.requests().is_empty());
 }
@@ -130,8 +153,11 @@ fn a_read_only_target_is_refused_before_any_spend() {
 fn where_the_journal_cannot_work_nothing_is_spent() {
     let server = ModelServer::always(file_reply("new\n"));
     let world = world_with(&server);
-    world.file(world.root().join("plain-file"), "").env("DEPUTE_STATE_DIR", world.root().join("plain-file/state"));
-    let answer = failed(subtask(&world, json!({"prompt": "p", "target_file": "a.txt"})), "LedgerError");
+    world
+        .file(world.root().join("plain-file"), "")
+        .env("DEPUTE_STATE_DIR", world.root().join("plain-file/state"));
+    let answer =
+        failed(subtask(&world, json!({"prompt": "p", "target_file": "a.txt"})), "LedgerError");
     assert_says(&answer["details"], "DEPUTE_STATE_DIR");
     assert!(server.requests().is_empty());
 }
@@ -140,18 +166,30 @@ fn where_the_journal_cannot_work_nothing_is_spent() {
 fn context_files_reach_the_prompt_once_each_and_a_glob_skips_secrets() {
     let server = ModelServer::always(Reply::text("ok"));
     let world = world_with(&server);
-    world.file("src/a.ts", "alpha\n").file("src/[id].ts", "beta\n").file("src/.env", "canary\n").file("src/x.bin", b"\0");
+    world
+        .file("src/a.ts", "alpha\n")
+        .file("src/[id].ts", "beta\n")
+        .file("src/.env", "canary\n")
+        .file("src/x.bin", b"\0");
     world.file("other/c.ts", "gamma\n");
     done(subtask(&world, json!({"prompt": "p", "context_files": ["src/[id].ts", "src/*"]})));
     let prompt = server.requests()[0].prompt();
-    assert_eq!(["alpha", "beta", "canary", "gamma"].map(|word| prompt.matches(word).count()), [1, 1, 0, 0]);
+    assert_eq!(
+        ["alpha", "beta", "canary", "gamma"].map(|word| prompt.matches(word).count()),
+        [1, 1, 0, 0]
+    );
 }
 
 #[test]
 fn a_budget_stops_spending_before_it_happens() {
     let server = ModelServer::always(Reply::text("ok"));
     let world = bare_world();
-    world.provider_with("dear", "openai-chat", &server, "prices = { small = { input = 9000, output = 9000 } }");
+    world.provider_with(
+        "dear",
+        "openai-chat",
+        &server,
+        "prices = { small = { input = 9000, output = 9000 } }",
+    );
     world.config("[budget]\nper_task = 0.01");
     failed(subtask(&world, json!({"prompt": "word ".repeat(1000)})), "BudgetExceeded");
     assert!(server.requests().is_empty());

@@ -11,7 +11,10 @@ fn kill_during_gate() -> World {
     let server = ModelServer::always(file_reply("candidate\n"));
     let world = world_with(&server);
     let gate = waiting_gate(world.file("a.txt", "original\n"), "true");
-    let mut child = world.command(["subtask", "p", "--target-file", "a.txt", "--gate", gate, "--task-id", "t"]).spawn().unwrap();
+    let mut child = world
+        .command(["subtask", "p", "--target-file", "a.txt", "--gate", gate, "--task-id", "t"])
+        .spawn()
+        .unwrap();
     wait_for_file(&world, "started");
     world.depute(["tasks"]).success();
     assert_eq!(world.read("a.txt"), "candidate\n", "a live gate's candidate is not recovered");
@@ -45,11 +48,22 @@ fn killed_at_200_random_moments_each_target_is_whole_and_then_old_or_proven() {
         file_reply(&version(if is_retry { "good" } else { "evil" }))
     });
     let world = world_with(&server);
-    let subtask = |path| json!({"prompt": "p", "target_file": path, "gate": format!("grep -q good {path}")});
+    let subtask =
+        |path| json!({"prompt": "p", "target_file": path, "gate": format!("grep -q good {path}")});
     world.file("alone.json", json!([subtask("a.txt"), subtask("b.txt")]).to_string());
-    world.file("gated.json", json!({"subtasks": [subtask("a.txt"), subtask("b.txt")], "gate": "true"}).to_string());
+    world.file(
+        "gated.json",
+        json!({"subtasks": [subtask("a.txt"), subtask("b.txt")], "gate": "true"}).to_string(),
+    );
     let reset = || world.file("a.txt", version("past")).file("b.txt", version("past"));
-    let targets = || ["a.txt", "b.txt"].map(|path| ["past", "good", "evil"].into_iter().find(|word| world.read(path) == version(word)).unwrap_or("torn"));
+    let targets = || {
+        ["a.txt", "b.txt"].map(|path| {
+            ["past", "good", "evil"]
+                .into_iter()
+                .find(|word| world.read(path) == version(word))
+                .unwrap_or("torn")
+        })
+    };
     let started = Instant::now();
     reset().depute(["wave", "gated.json"]).success();
     let whole_run = started.elapsed().min(Duration::from_millis(300));
@@ -76,7 +90,10 @@ fn with_no_room_to_write_the_error_is_clear_and_nothing_is_lost() {
     let server = ModelServer::always(file_reply(&"a line of the new text\n".repeat(100_000)));
     let world = world_with(&server);
     let script = r#"trap '' XFSZ; ulimit -f 2000; exec "$0" subtask p --target-file a.txt"#;
-    let run = world.file("a.txt", "original\n").run(world.program("sh").args(["-c", script]).arg(world.binary())).exits(1);
+    let run = world
+        .file("a.txt", "original\n")
+        .run(world.program("sh").args(["-c", script]).arg(world.binary()))
+        .exits(1);
     assert!(run.stderr.contains("error: "), "{run}");
     assert_eq!((world.read("a.txt").as_str(), world.files().len()), ("original\n", 1));
     world.depute(["subtask", "p", "--target-file", "a.txt"]).success();

@@ -7,7 +7,9 @@ use super::*;
 
 #[test]
 fn case_01_broken_code_fails_a_real_check_and_the_old_bytes_stay() {
-    for (path, old, broken) in [("a.json", "{\"a\": 1}\n", "{\"a\": 1,\n"), ("a.sh", "echo hi\n", "if true; then\n")] {
+    for (path, old, broken) in
+        [("a.json", "{\"a\": 1}\n", "{\"a\": 1,\n"), ("a.sh", "echo hi\n", "if true; then\n")]
+    {
         let server = ModelServer::always(file_reply(broken));
         let world = world_with(&server);
         world.file(path, old);
@@ -36,11 +38,14 @@ fn case_03_the_next_round_has_the_whole_prompt_the_output_and_the_complaint() {
     let world = bare_world();
     world.provider("a", "openai-chat", &other).provider("b", "openai-chat", &server);
     world.file("check.sh", "grep -q right out.txt || { echo expected-$((6 * 7)); exit 3; }");
-    let arguments = json!({"prompt": "p", "target_file": "out.txt", "gate": "sh check.sh", "provider_id": "b"});
+    let arguments =
+        json!({"prompt": "p", "target_file": "out.txt", "gate": "sh check.sh", "provider_id": "b"});
     let answer = done(subtask(&world, arguments));
     let [first, second] = [0, 1].map(|round| server.requests()[round].prompt());
     assert!(second.starts_with(first.trim_end()), "{second}");
-    assert!(second.contains("wrong") && second.contains("expected-42") && second.contains("exit 3"));
+    assert!(
+        second.contains("wrong") && second.contains("expected-42") && second.contains("exit 3")
+    );
     assert!(other.requests().is_empty());
     assert_eq!(answer["convergence_rounds"][1]["score"], 1.0);
     assert_eq!(answer["change_type"], "created");
@@ -77,18 +82,25 @@ fn spend_moves_up_only_as_far_as_max_tier() {
         (json!("high"), ["small", "medium", "large"]),
     ] {
         let server = ModelServer::always(file_reply("x\n"));
-        let arguments = json!({"prompt": "p", "target_file": "a.txt", "gate": "false", "max_tier": max_tier});
+        let arguments =
+            json!({"prompt": "p", "target_file": "a.txt", "gate": "false", "max_tier": max_tier});
         failed(subtask(&world_with(&server), arguments), "GateFailed");
-        assert_eq!(server.requests().iter().map(|request| request.model()).collect::<Vec<_>>(), models);
+        assert_eq!(
+            server.requests().iter().map(|request| request.model()).collect::<Vec<_>>(),
+            models
+        );
     }
 }
 
 #[test]
 fn the_cascade_also_rescues_replies_that_never_apply() {
-    let server = ModelServer::new(|request| Reply::text(block(if request.model() == "small" { "nowhere" } else { "old" }, "new")));
+    let server = ModelServer::new(|request| {
+        Reply::text(block(if request.model() == "small" { "nowhere" } else { "old" }, "new"))
+    });
     let world = world_with(&server);
     world.file("a.txt", "old\n");
-    let arguments = json!({"prompt": "p", "target_file": "a.txt", "mode": "blocks", "max_tier": "medium"});
+    let arguments =
+        json!({"prompt": "p", "target_file": "a.txt", "mode": "blocks", "max_tier": "medium"});
     assert_eq!(done(subtask(&world, arguments))["tier"], "medium");
     assert_eq!((world.read("a.txt").as_str(), server.requests().len()), ("new\n", 3));
 }
@@ -98,7 +110,9 @@ fn the_cascade_stays_put_where_no_provider_serves_the_higher_tier() {
     let server = ModelServer::script(["no\n", "no\n", "yes\n"].map(file_reply));
     let world = bare_world();
     let url = server.base_url();
-    world.config(&format!("[providers.one]\napi = 'openai-chat'\nbase_url = '{url}'\nmodels = {{ low = 'small' }}"));
+    world.config(&format!(
+        "[providers.one]\napi = 'openai-chat'\nbase_url = '{url}'\nmodels = {{ low = 'small' }}"
+    ));
     let arguments = json!({"prompt": "p", "target_file": "a.txt", "gate": "grep yes a.txt", "max_tier": "high"});
     assert_eq!(done(subtask(&world, arguments))["tier"], "low");
 }
@@ -119,8 +133,12 @@ fn config_gates_match_by_glob_and_see_the_target_as_text() {
 #[test]
 fn over_mcp_an_untrusted_gate_is_refused_before_any_spend() {
     let server = ModelServer::always(file_reply("x\n"));
-    let arguments = json!({"prompt": "p", "target_file": "a.txt", "gate": "grep x a.txt && rm -rf ."});
-    assert_says(&failed(subtask(&world_with(&server), arguments), "CommandNotTrusted")["details"], "rm");
+    let arguments =
+        json!({"prompt": "p", "target_file": "a.txt", "gate": "grep x a.txt && rm -rf ."});
+    assert_says(
+        &failed(subtask(&world_with(&server), arguments), "CommandNotTrusted")["details"],
+        "rm",
+    );
     assert!(server.requests().is_empty());
 }
 
@@ -152,6 +170,9 @@ fn a_gate_that_hangs_ends_with_the_timeout() {
     let server = ModelServer::always(file_reply("x\n"));
     let world = world_with(&server);
     let gate = waiting_gate(&world, "true");
-    failed(subtask(&world, json!({"prompt": "p", "target_file": "a.txt", "gate": gate, "timeout": 2})), "Timeout");
+    failed(
+        subtask(&world, json!({"prompt": "p", "target_file": "a.txt", "gate": gate, "timeout": 2})),
+        "Timeout",
+    );
     assert!(!world.exists("a.txt"));
 }

@@ -89,7 +89,10 @@ impl Latch {
 
 /// A gate that marks its start, waits for the file `go`, and then runs `verdict`.
 fn waiting_gate(world: &World, verdict: &str) -> &'static str {
-    world.file("gate.sh", format!("touch started\nuntil [ -e go ]; do sleep 0.02; done\n{verdict}\n"));
+    world.file(
+        "gate.sh",
+        format!("touch started\nuntil [ -e go ]; do sleep 0.02; done\n{verdict}\n"),
+    );
     "sh gate.sh"
 }
 

@@ -11,19 +11,26 @@ fn case_08_a_hung_provider_leaves_time_for_the_next() {
     let world = bare_world();
     world.provider("a", "openai-chat", &hung).provider("b", "openai-chat", &good);
     let answer = done(subtask(&world, json!({"prompt": "p", "timeout": 8})));
-    assert_eq!((&answer["fallback_used"], &answer["attempts"][0]["class"]), (&json!(true), &json!("timeout")));
+    assert_eq!(
+        (&answer["fallback_used"], &answer["attempts"][0]["class"]),
+        (&json!(true), &json!("timeout"))
+    );
 }
 
 #[test]
 fn case_09_and_23_each_failed_attempt_is_listed_without_its_key_and_recorded() {
     let key = "made-up-key-0123456789";
-    let denied = ModelServer::always(Reply::status(401).body(json!({"error": {"message": format!("bad key {key}")}}).to_string()));
+    let denied = ModelServer::always(
+        Reply::status(401)
+            .body(json!({"error": {"message": format!("bad key {key}")}}).to_string()),
+    );
     let limited = ModelServer::always(Reply::status(429).header("retry-after", "3600"));
     let world = bare_world();
     world.env("A_KEY", key).provider_with("a", "openai-chat", &denied, "api_key_env = 'A_KEY'");
     world.provider("b", "anthropic", &limited);
     let client = world.mcp();
-    let answer = client.call("execute_subtask", json!({"prompt": "p", "target_file": "a.txt", "task_id": "t"}));
+    let answer = client
+        .call("execute_subtask", json!({"prompt": "p", "target_file": "a.txt", "task_id": "t"}));
     assert!(!answer.text.contains(key));
     let answer = failed(answer, "ProviderError");
     assert_eq!(answer["attempts"][0]["class"], "not_logged_in");
@@ -38,7 +45,10 @@ fn case_09_and_23_each_failed_attempt_is_listed_without_its_key_and_recorded() {
 fn case_28_and_29_a_cli_gets_a_large_prompt_on_stdin_in_a_scratch_folder_with_no_other_key() {
     let world = bare_world();
     let seen = world.root().join("seen");
-    let body = format!("{{ pwd; env; cat; }} > {}\nprintf '@@\\n-line 7\\n+line seven\\n'", seen.display());
+    let body = format!(
+        "{{ pwd; env; cat; }} > {}\nprintf '@@\\n-line 7\\n+line seven\\n'",
+        seen.display()
+    );
     world.script(world.bin().join("plain"), &body).env("OPENAI_API_KEY", "canary");
     world.config("[providers.plain]\ncommand = ['plain']\nmodels = { low = 'any' }");
     let large: String = (0..14_000).map(|line| format!("line {line}\n")).collect();
@@ -56,7 +66,10 @@ fn case_32_with_no_config_a_key_is_enough_and_check_providers_says_so() {
     let world = bare_world();
     world.provider("configured", "openai-chat", &server);
     let client = world.mcp();
-    assert_eq!(done(client.call("execute_subtask", json!({"prompt": "p"})))["provider_id"], "configured");
+    assert_eq!(
+        done(client.call("execute_subtask", json!({"prompt": "p"})))["provider_id"],
+        "configured"
+    );
     let report = done(client.call("check_providers", json!({})));
     assert_eq!(report["routeable_count"], 1);
     assert_eq!(report["providers"][0]["name"], "configured");
@@ -68,7 +81,12 @@ fn case_35_usage_is_the_providers_own_and_is_priced() {
     let usage = depute_testkit::Usage { input: 2000, cached: 0, output: 500 };
     let server = ModelServer::always(Reply::text("ok").usage(usage));
     let world = bare_world();
-    world.provider_with("paid", "openai-chat", &server, "prices = { small = { input = 1.0, output = 4.0 } }");
+    world.provider_with(
+        "paid",
+        "openai-chat",
+        &server,
+        "prices = { small = { input = 1.0, output = 4.0 } }",
+    );
     let answer = done(subtask(&world, json!({"prompt": "p"})));
     let counts = json!({"prompt_tokens": 2000, "completion_tokens": 500, "total_tokens": 2500, "estimated": false});
     assert_eq!(answer["usage_estimate"], counts);

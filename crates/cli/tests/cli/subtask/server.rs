@@ -18,10 +18,22 @@ fn case_34_eight_tools_in_under_8_kb_with_flat_schemas_and_truthful_hints() {
     for keyword in ["$ref", "$defs", "oneOf", "anyOf", "allOf", "null"] {
         assert!(!listed.contains(&format!("\"{keyword}\"")), "{keyword}");
     }
-    assert!(tools.iter().all(|tool| tool["inputSchema"]["type"] == "object" && tool["outputSchema"]["type"] == "object"));
-    let names = |read_only| tools.iter().filter(|tool| tool["annotations"]["readOnlyHint"] == read_only).map(|tool| &tool["name"]).collect::<Vec<_>>();
+    assert!(
+        tools.iter().all(|tool| tool["inputSchema"]["type"] == "object"
+            && tool["outputSchema"]["type"] == "object")
+    );
+    let names = |read_only| {
+        tools
+            .iter()
+            .filter(|tool| tool["annotations"]["readOnlyHint"] == read_only)
+            .map(|tool| &tool["name"])
+            .collect::<Vec<_>>()
+    };
     assert_eq!(names(true), ["list_subtasks", "inspect_task", "check_providers"]);
-    assert_eq!(names(false), ["execute_subtask", "execute_wave", "task", "stop_subtask", "undo_task"]);
+    assert_eq!(
+        names(false),
+        ["execute_subtask", "execute_wave", "task", "stop_subtask", "undo_task"]
+    );
 }
 
 #[test]
@@ -36,12 +48,17 @@ fn case_22_a_large_answer_is_cut_flagged_and_can_be_paged() {
         assert_eq!(answer.result["structuredContent"], answer.json);
         done(answer)
     };
-    let answer = small("execute_subtask", json!({"prompt": "p", "target_file": "a.py", "task_id": "t"}));
-    assert_eq!((&answer["truncated_fields"], &answer["lines_written"]), (&json!(["diff", "result"]), &json!(4000)));
+    let answer =
+        small("execute_subtask", json!({"prompt": "p", "target_file": "a.py", "task_id": "t"}));
+    assert_eq!(
+        (&answer["truncated_fields"], &answer["lines_written"]),
+        (&json!(["diff", "result"]), &json!(4000))
+    );
     assert_eq!(small("inspect_task", json!({"task_id": "t"}))["truncated"], true);
     let (mut whole, mut offset) = (String::new(), json!(0));
     while !offset.is_null() {
-        let page = small("inspect_task", json!({"task_id": "t", "field": "result", "offset": offset}));
+        let page =
+            small("inspect_task", json!({"task_id": "t", "field": "result", "offset": offset}));
         whole += page["text"].as_str().unwrap();
         offset = page["next_offset"].clone();
     }
@@ -55,7 +72,8 @@ fn case_24_progress_echoes_either_kind_of_token() {
         let world = world_with(&server);
         let client = world.mcp();
         client.start("tools/call", json!({"name": "execute_subtask", "arguments": {"prompt": "p"}, "_meta": {"progressToken": token}}));
-        let progress = client.wait_for_notification(|message| message["params"]["message"] == "asking local/small");
+        let progress = client
+            .wait_for_notification(|message| message["params"]["message"] == "asking local/small");
         assert_eq!(progress["params"]["progressToken"], token);
     }
 }
@@ -74,7 +92,10 @@ fn case_31_the_workspace_is_the_flag_then_the_hosts_root_and_never_home() {
     };
     let root = world.path("the root");
     assert_eq!(done(write_with(&["mcp"], root.clone()))["file_written"], json!(root.join("a.txt")));
-    assert_eq!(done(write_with(&["mcp", "-C", "flag"], root))["file_written"], json!(world.path("flag/a.txt")));
+    assert_eq!(
+        done(write_with(&["mcp", "-C", "flag"], root))["file_written"],
+        json!(world.path("flag/a.txt"))
+    );
     for wide in [world.home(), "/".into()] {
         assert_says(&failed(write_with(&["mcp"], wide), "InvalidSetup")["details"], "-C");
     }
@@ -91,9 +112,17 @@ fn the_newest_protocol_needs_no_handshake() {
         "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
     });
     let discovered = client.request("server/discover", json!({"_meta": meta}));
-    assert!(discovered["result"]["supportedVersions"].as_array().unwrap().contains(&json!("2026-07-28")));
+    assert!(
+        discovered["result"]["supportedVersions"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("2026-07-28"))
+    );
     let call = json!({"name": "execute_subtask", "arguments": {"prompt": "p", "target_file": "a.txt"}, "_meta": meta});
-    assert_eq!(client.request("tools/call", call)["result"]["structuredContent"]["change_type"], "created");
+    assert_eq!(
+        client.request("tools/call", call)["result"]["structuredContent"]["change_type"],
+        "created"
+    );
     assert_eq!(client.notifications(), [json!(null); 0]);
 }
 
@@ -104,5 +133,8 @@ fn bad_messages_get_errors_and_the_server_carries_on() {
     client.send_line("not json");
     assert!(client.request("tools/call", json!({"name": "resume_subtask"}))["error"].is_object());
     failed(client.call("inspect_task", json!({})), "MissingTaskId");
-    assert_eq!(done(client.call("inspect_task", json!({"task_id": "unknown"})))["subtasks"], json!([]));
+    assert_eq!(
+        done(client.call("inspect_task", json!({"task_id": "unknown"})))["subtasks"],
+        json!([])
+    );
 }

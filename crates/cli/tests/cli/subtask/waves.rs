@@ -9,7 +9,9 @@ use super::*;
 fn model() -> ModelServer {
     ModelServer::new(|request| match asked_word(request) {
         word if word == "fail" => Reply::status(400),
-        word if request.prompt().contains(&format!("old {word}")) => Reply::text(block(&format!("old {word}"), &format!("new {word}"))),
+        word if request.prompt().contains(&format!("old {word}")) => {
+            Reply::text(block(&format!("old {word}"), &format!("new {word}")))
+        }
         word => file_reply(&format!("{word}\n")),
     })
 }
@@ -49,7 +51,10 @@ fn without_a_gate_each_subtask_stands_alone() {
     let server = model();
     let world = world_with(&server);
     world.file("shared.txt", SHARED);
-    let answer = failed(wave(&world, json!({"subtasks": [change("a"), create("fail"), change("b")]})), "WaveFailed");
+    let answer = failed(
+        wave(&world, json!({"subtasks": [change("a"), create("fail"), change("b")]})),
+        "WaveFailed",
+    );
     assert_eq!((&answer["succeeded"], &answer["failures"][0]["index"]), (&json!(2), &json!(1)));
     assert_eq!(world.read("shared.txt"), "new a\nnew b\n");
 }
@@ -58,7 +63,8 @@ fn without_a_gate_each_subtask_stands_alone() {
 fn one_bad_subtask_refuses_the_wave_before_any_spend() {
     let server = model();
     let subtasks = [create("a"), json!({"prompt": "p", "target_file": "../b"})];
-    let answer = failed(wave(&world_with(&server), json!({"subtasks": subtasks})), "PathTraversalRejected");
+    let answer =
+        failed(wave(&world_with(&server), json!({"subtasks": subtasks})), "PathTraversalRejected");
     assert_says(&answer["details"], "subtasks[1]");
     assert!(server.requests().is_empty());
 }
@@ -69,7 +75,10 @@ fn the_gate_runs_once_after_all_the_writes_and_undo_takes_the_wave_back() {
     let world = world_with(&server);
     world.file("shared.txt", SHARED).file("gate.sh", "cat shared.txt new/c.txt >> seen");
     world.config("[[gates]]\nfiles = '*'\nrun = 'exit 1'");
-    done(wave(&world, json!({"subtasks": [change("a"), create("c"), change("b")], "gate": "sh gate.sh", "wave_id": "w"})));
+    done(wave(
+        &world,
+        json!({"subtasks": [change("a"), create("c"), change("b")], "gate": "sh gate.sh", "wave_id": "w"}),
+    ));
     assert_eq!(world.read("seen"), "new a\nnew b\nc\n");
     done(world.mcp().call("undo_task", json!({"task_id": "w"})));
     assert_eq!((world.read("shared.txt").as_str(), world.exists("new")), (SHARED, false));
@@ -81,7 +90,13 @@ fn a_gated_wave_lands_whole_or_not_at_all() {
         let server = model();
         let world = world_with(&server);
         world.file("shared.txt", SHARED);
-        failed(wave(&world, json!({"subtasks": [change("a"), create("c"), change("b"), create(last)], "gate": gate})), code);
+        failed(
+            wave(
+                &world,
+                json!({"subtasks": [change("a"), create("c"), change("b"), create(last)], "gate": gate}),
+            ),
+            code,
+        );
         assert_eq!((world.read("shared.txt").as_str(), world.exists("new")), (SHARED, false));
         let member = done(world.mcp().call("inspect_task", json!({"task_id": "c"})));
         assert!(member["status"] == "failed" && member["answer"].get("file_written").is_none());
@@ -102,7 +117,11 @@ fn stopping_a_wave_stops_its_subtasks() {
     let server = ModelServer::always(Reply::hang());
     let world = world_with(&server);
     let client = world.mcp();
-    let started = done(client.call("execute_wave", json!({"subtasks": [create("a"), create("b")], "background": true})));
+    let started =
+        done(client.call(
+            "execute_wave",
+            json!({"subtasks": [create("a"), create("b")], "background": true}),
+        ));
     server.wait_for_requests(2);
     done(client.call("stop_subtask", json!({"task_id": started["task_id"]})));
     assert_eq!(done(client.call("inspect_task", json!({"task_id": "b"})))["status"], "cancelled");
@@ -116,7 +135,10 @@ fn the_command_takes_a_list_as_people_save_it() {
     let list = serde_json::to_string_pretty(&[create("a"), create("b")]).unwrap();
     world.file("wave.json", format!("\u{feff}{}", list.replace('\n', "\r\n")));
     let run = world.depute(["wave", "wave.json", "--gate", "cat new/a.txt new/b.txt"]).success();
-    assert!(run.stdout.starts_with("created new/a.txt (+1 -0)\ncreated new/b.txt (+1 -0)\n"), "{run}");
+    assert!(
+        run.stdout.starts_with("created new/a.txt (+1 -0)\ncreated new/b.txt (+1 -0)\n"),
+        "{run}"
+    );
     world.file("wave.json", r#"[{"promt": "p"}]"#);
     assert!(world.depute(["wave", "wave.json"]).exits(2).stderr.contains("promt"));
 }
