@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use depute_protocol::{
-    Attempt, Completion, Event, EventKind, EventSink, NewTask, Prompt, Route, RouteError, TaskKey,
-    TaskKind, TaskStatus, Tier, Usage,
+    Attempt, Completion, Effort, Event, EventKind, EventSink, NewTask, Prompt, Route, RouteError,
+    TaskKey, TaskKind, TaskStatus, Tier, Usage,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -30,6 +30,7 @@ pub(crate) struct TaskSpec<'a> {
     /// Its role or its target file, for progress lines.
     pub label: &'a str,
     pub tier: Tier,
+    pub effort: Option<Effort>,
     pub target_file: Option<PathBuf>,
 }
 
@@ -106,6 +107,7 @@ impl Engine {
             workspace: self.root().to_owned(),
             prompt_excerpt: text::head(spec.prompt, EXCERPT_BYTES).to_owned(),
             tier: spec.tier,
+            effort: spec.effort,
             target_file: spec.target_file,
         })?;
         self.running().insert(key, cancel.clone());

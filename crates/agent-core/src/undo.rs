@@ -58,6 +58,7 @@ impl Engine {
             prompt: &label,
             label: &label,
             tier: Tier::Low,
+            effort: None,
             target_file: None,
         };
         self.launch(spec, caller, false, |task| async move {

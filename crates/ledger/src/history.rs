@@ -13,6 +13,18 @@ use crate::sql::{Sql, json, named, now, path_bytes, with_family};
 use crate::tasks::{in_wave, newest_named};
 use crate::{CallRow, Cost, Grant, Group, Inspection, Ledger, SavedVersion, TaskList, TaskView};
 
+macro_rules! versions_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT files.key, task_id, path, state, length(old) AS bytes FROM writes
+             CROSS JOIN tasks ON tasks.key = task CROSS JOIN files ON write = writes.key
+             WHERE old_kind IS NOT NULL AND ",
+            $condition,
+            " ORDER BY files.key"
+        )
+    };
+}
+
 impl Ledger {
     /// The running tasks of `workspace`, and the `recent` that ended last.
     pub fn list(&self, workspace: &Path, recent: u32) -> Result<TaskList, LedgerError> {
@@ -61,6 +73,12 @@ impl Ledger {
             }
             Ok(inspection)
         })
+    }
+
+    /// Every displaced version in `workspace`, and the original of every abandoned write.
+    pub fn saved_versions(&self, workspace: &Path) -> Result<Vec<SavedVersion>, LedgerError> {
+        let saved = versions_where!("state IN ('displaced', 'abandoned') AND workspace = ?1");
+        self.read(|connection| connection.rows(saved, [path_bytes(workspace)], saved_version))
     }
 }
 
@@ -136,10 +154,7 @@ fn add_records(connection: &Connection, task: &TaskView, out: &mut Inspection) -
         Ok(Grant { task_id: task.task_id.clone(), path: path_text(row.get(0)?) })
     })?);
 
-    let versions = "SELECT files.key, path, state, length(old) AS bytes
-        FROM writes JOIN files ON write = writes.key
-        WHERE task = ?1 AND old_kind IS NOT NULL ORDER BY files.key";
-    for version in connection.rows(versions, [task.key.0], |row| saved_version(row, task))? {
+    for version in connection.rows(versions_where!("task = ?1"), [task.key.0], saved_version)? {
         match version.state {
             WriteState::Displaced | WriteState::Abandoned => out.saved_versions.push(version),
             WriteState::Kept => out.replaced_versions.push(version),
@@ -149,10 +164,10 @@ fn add_records(connection: &Connection, task: &TaskView, out: &mut Inspection) -
     Ok(())
 }
 
-fn saved_version(row: &Row, task: &TaskView) -> Result<SavedVersion> {
+fn saved_version(row: &Row) -> Result<SavedVersion> {
     Ok(SavedVersion {
         version: row.get("key")?,
-        task_id: task.task_id.clone(),
+        task_id: row.get("task_id")?,
         path: path_text(row.get("path")?),
         state: named(row, "state", WriteState::from_name)?,
         bytes: row.get("bytes")?,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use depute_protocol::{LedgerError, NewTask, TaskKey, TaskStatus};
+use depute_protocol::{Effort, LedgerError, NewTask, TaskKey, TaskStatus};
 use rusqlite::{Connection, Row};
 
 use crate::Ledger;
@@ -113,8 +113,8 @@ fn insert(connection: &Connection, liveness: &Liveness, task: &NewTask) -> Resul
     }
     connection.run(
         "INSERT INTO tasks (parent, task_id, wave_id, kind, workspace, status, pid, started_at,
-            tier, target_file, prompt_excerpt)
-         VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?, ?, ?)",
+            tier, effort, target_file, prompt_excerpt)
+         VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?, ?, ?, ?)",
         (
             task.parent.map(|parent| parent.0),
             &task.task_id,
@@ -124,6 +124,7 @@ fn insert(connection: &Connection, liveness: &Liveness, task: &NewTask) -> Resul
             std::process::id(),
             now(),
             task.tier.name(),
+            task.effort.map(Effort::name),
             task.target_file.as_deref().map(path_bytes),
             task.prompt_excerpt.chars().take(EXCERPT_CHARS).collect::<String>(),
         ),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Tier;
+use crate::{Effort, Tier};
 
 /// A task's row in the ledger. Unlike a `task_id`, it is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -61,6 +61,8 @@ pub struct NewTask {
     pub prompt_excerpt: String,
     /// The tier asked for.
     pub tier: Tier,
+    /// The effort asked for.
+    pub effort: Option<Effort>,
     /// The file that it is to write.
     pub target_file: Option<PathBuf>,
 }

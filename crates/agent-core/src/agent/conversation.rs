@@ -65,6 +65,7 @@ impl Conversation {
             prompt,
             label: &role.name,
             tier: role.route.tier,
+            effort: role.route.effort,
             target_file: None,
         };
         let task = self.engine.begin(spec, Owner::Caller(caller))?;

@@ -190,6 +190,7 @@ async fn summarise(task: &Arc<Task>, route: &Route, transcript: String) -> Resul
         prompt: "Summarise the history",
         label: "summary",
         tier: route.tier,
+        effort: route.effort,
         target_file: None,
     };
     let task = task.engine.begin(spec, Owner::Task(task))?;

@@ -77,6 +77,7 @@ fn spec<'a>(request: &'a TaskRequest, role: &'a Role) -> TaskSpec<'a> {
         prompt: &request.description,
         label: &role.name,
         tier: role.route.tier,
+        effort: role.route.effort,
         target_file: None,
     }
 }

@@ -62,6 +62,7 @@ fn spec<'a>(
         prompt: &request.prompt,
         label: request.target_file.as_deref().unwrap_or_default(),
         tier: request.tier,
+        effort: request.effort,
         target_file: plan.and_then(Plan::target_path).map(Into::into),
     }
 }

@@ -39,6 +39,7 @@ impl Engine {
             prompt: &label,
             label: &label,
             tier,
+            effort: None,
             target_file: None,
         };
         let name = wave_id.clone();

@@ -4,6 +4,7 @@ mod diff;
 mod input;
 mod live;
 mod renderer;
+mod table;
 mod text;
 
 use std::io::{self, Write};
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use depute_protocol::EventSink;
 pub use input::{Input, Line};
 use renderer::Renderer;
+pub use table::Table;
 pub use text::plain;
 
 /// One line on stderr.

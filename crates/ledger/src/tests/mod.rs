@@ -39,6 +39,7 @@ fn task(id: &str) -> NewTask {
         workspace: workspace().into(),
         prompt_excerpt: format!("do {id}"),
         tier: Tier::Low,
+        effort: None,
         target_file: None,
     }
 }

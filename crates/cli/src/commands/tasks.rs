@@ -1,8 +1,0 @@
-//! `depute tasks`
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_: Args, _: &crate::context::Context) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`depute tasks` is not built yet")
-}
