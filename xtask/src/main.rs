@@ -1,10 +1,15 @@
 //! Development tasks for depute.
 
 mod bench;
+mod ci;
+mod dist;
 mod interop;
+mod release;
+mod standalone;
+mod workspace;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -15,6 +20,12 @@ use clap::Parser;
 enum Task {
     /// Measure depute beside its peers
     Bench(bench::Args),
+    /// Run every check that needs no real peer
+    Ci(ci::Args),
+    /// Build the release archive for this platform
+    Dist(dist::Args),
+    /// Bump the crates that changed, check the changelog and package them
+    Release(release::Args),
     /// Install real programs and run the tests that need them
     Interop(interop::Args),
 }
@@ -22,6 +33,9 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Ci(args) => ci::run(&args),
+        Task::Dist(args) => dist::run(&args),
+        Task::Release(args) => release::run(&args),
         Task::Interop(args) => interop::run(&args),
     }
 }
@@ -43,6 +57,14 @@ fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(status.success(), "{command:?} failed: {status}");
     Ok(())
+}
+
+/// Runs `command`, and gives what it printed if it succeeds.
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Builds depute as users do, and gives the binary's path.

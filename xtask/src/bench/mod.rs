@@ -1,12 +1,14 @@
 //! `cargo xtask bench`: each subject prints a Markdown table from one side-by-side run.
 
+mod ledger;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 type Subject = fn(depute: &Path) -> Result<()>;
 
-const SUBJECTS: &[(&str, Subject)] = &[];
+const SUBJECTS: &[(&str, Subject)] = &[("ledger", ledger::run)];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,4 +1,6 @@
 //! The real binary, in an empty world.
+mod generate;
+mod ledger;
 mod policy;
 mod process;
 mod subtask;

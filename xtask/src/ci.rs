@@ -1,0 +1,91 @@
+//! `cargo xtask ci`: every check that needs no real peer.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use depute_testkit::{Part, Source};
+
+use crate::{cargo, interop, root, standalone};
+
+const CARGO_DENY: Part = Part { name: "cargo-deny", source: Source::Conda(&["cargo-deny=0.19.0"]) };
+/// actionlint passes the scripts inside workflows to shellcheck.
+const LINTERS: Part =
+    Part { name: "actionlint", source: Source::Conda(&["actionlint=1.7.12", "shellcheck=0.11.0"]) };
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The checks to run [default: all]
+    checks: Vec<Check>,
+    /// Leave out a check
+    #[arg(long, value_name = "CHECK")]
+    skip: Vec<Check>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Check {
+    /// rustfmt
+    Fmt,
+    /// actionlint and shellcheck, installed with micromamba
+    Scripts,
+    /// cargo-deny, installed with micromamba
+    Licences,
+    /// The test suite
+    Test,
+    /// clippy, on all targets and features
+    Clippy,
+    /// rustdoc
+    Doc,
+    /// A new crate builds on the packaged depute-edits and depute-approval
+    Standalone,
+}
+
+/// Goes on after a failure, so that one run shows them all.
+pub fn run(args: &Args) -> Result<()> {
+    let wanted = if args.checks.is_empty() { Check::value_variants() } else { &args.checks };
+    let mut failed = Vec::new();
+    for &check in wanted.iter().filter(|check| !args.skip.contains(check)) {
+        eprintln!("== {check:?}");
+        if let Err(error) = check.run() {
+            eprintln!("error: {error:#}");
+            failed.push(check);
+        }
+    }
+    ensure!(failed.is_empty(), "these checks failed: {failed:?}");
+    Ok(())
+}
+
+impl Check {
+    fn run(self) -> Result<()> {
+        let mut command = cargo();
+        crate::run(match self {
+            Self::Fmt => command.args(["fmt", "--all", "--check"]),
+            Self::Scripts => return lint_scripts(),
+            Self::Licences => return check_licences(),
+            Self::Test => command.args(["test", "--workspace", "--no-default-features"]),
+            Self::Clippy => command
+                .args(["clippy", "--locked", "--workspace", "--all-targets", "--all-features"])
+                .args(["--", "--cfg", "interop", "-D", "warnings"]),
+            Self::Doc => command
+                .args(["doc", "--workspace", "--lib", "--no-deps", "--all-features"])
+                .env("RUSTDOCFLAGS", "-D warnings"),
+            Self::Standalone => return standalone::check(),
+        })
+    }
+}
+
+fn lint_scripts() -> Result<()> {
+    interop::install(&[LINTERS])?;
+    let shellcheck = LINTERS.bin().join("shellcheck");
+    crate::run(Command::new(&shellcheck).arg(root().join(".ci/run")))?;
+    crate::run(
+        Command::new(LINTERS.program()).current_dir(root()).arg("-shellcheck").arg(shellcheck),
+    )
+}
+
+fn check_licences() -> Result<()> {
+    interop::install(&[CARGO_DENY])?;
+    let mut command = Command::new(CARGO_DENY.program());
+    command.current_dir(root()).args(["--workspace", "check", "licenses", "bans", "sources"]);
+    crate::run(&mut command)
+}
