@@ -37,6 +37,7 @@ impl Part {
     pub const SOCAT: Self = Self::conda("socat", &["socat=1.8.1.3"]);
 
     pub const TYPESCRIPT: Self = Self::npm("tsc", &["typescript@7.1.2"]);
+    pub const OXLINT: Self = Self::npm("oxlint", &["oxlint@1.100.0"]);
     pub const MCP_CLIENT: Self = Self::npm(
         "mcp-client",
         &[

@@ -35,7 +35,9 @@ pub fn run(depute: &Path) -> Result<()> {
         for index in 0..SAMPLES {
             let name = format!("out-{files}-{index}.py");
             calls.push(time(|| call(&client, "execute_subtask", subtask(&name)))?);
-            floors.push(time(|| bare_request_and_write(&mut connection, &world.path(format!("bare-{name}"))))?);
+            floors.push(time(|| {
+                bare_request_and_write(&mut connection, &world.path(format!("bare-{name}")))
+            })?);
         }
         let measure = format!("One `execute_subtask`, {files} files in the workspace");
         row(&measure, median(calls), "a request and a synced write", median(floors));
@@ -73,8 +75,12 @@ fn call(client: &McpClient, tool: &str, arguments: Value) -> Result<()> {
 
 /// The write is durable as depute's is: the file and its folder are both synced.
 fn bare_request_and_write(connection: &mut TcpStream, path: &Path) -> Result<()> {
-    let body = r#"{"model":"small","stream":true,"messages":[{"role":"user","content":"Write add."}]}"#;
-    let request = format!("POST /v1/chat/completions HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let body =
+        r#"{"model":"small","stream":true,"messages":[{"role":"user","content":"Write add."}]}"#;
+    let request = format!(
+        "POST /v1/chat/completions HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
     connection.write_all(request.as_bytes())?;
     let (mut response, mut buffer) = (Vec::new(), [0; 8192]);
     while !response.ends_with(b"[DONE]\n\n") {
@@ -90,5 +96,9 @@ fn bare_request_and_write(connection: &mut TcpStream, path: &Path) -> Result<()>
 
 fn row(measure: &str, took: Duration, floor_name: &str, floor: Duration) {
     let ratio = took.div_duration_f64(floor);
-    println!("| {measure} | {:.2} | {floor_name} | {:.2} | {ratio:.2} |", millis(took), millis(floor));
+    println!(
+        "| {measure} | {:.2} | {floor_name} | {:.2} | {ratio:.2} |",
+        millis(took),
+        millis(floor)
+    );
 }

@@ -1,14 +1,25 @@
 //! `cargo xtask bench`: each subject prints a Markdown table from one side-by-side run.
 
+mod harness;
 mod ledger;
+mod mcp;
+mod scale;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 type Subject = fn(depute: &Path) -> Result<()>;
 
-const SUBJECTS: &[(&str, Subject)] = &[("ledger", ledger::run)];
+const SUBJECTS: &[(&str, Subject)] = &[
+    // One to a line, in the order of the manual.
+    ("harness", harness::run),
+    ("mcp", mcp::run),
+    ("scale", scale::run),
+    ("ledger", ledger::run),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,11 +39,40 @@ pub fn run(args: &Args) -> Result<()> {
         Some(path) => path.canonicalize()?,
         None => crate::release_binary()?,
     };
-    for (name, measure) in SUBJECTS {
-        if args.subjects.is_empty() || args.subjects.iter().any(|wanted| wanted == name) {
+    let is_wanted =
+        |name: &str| args.subjects.is_empty() || args.subjects.iter().any(|s| s == name);
+    for (name, measure) in SUBJECTS.iter().filter(|(name, _)| is_wanted(name)) {
+        if args.subjects.len() == 1 {
             println!("\n## {name}\n");
-            measure(&depute)?;
+            return measure(&depute);
         }
+        // A subject may cut its process off from the network, which the next needs for installs.
+        let mut alone = Command::new(std::env::current_exe()?);
+        crate::run(alone.args(["bench", name, "--depute"]).arg(&depute))?;
     }
     Ok(())
+}
+
+/// How long `work` takes, apart from dropping what it gives.
+fn time<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let started = Instant::now();
+    let _output = work()?;
+    Ok(started.elapsed())
+}
+
+fn median(samples: impl IntoIterator<Item = Duration>) -> Duration {
+    let mut samples: Vec<_> = samples.into_iter().collect();
+    samples.sort();
+    samples.get(samples.len() / 2).copied().unwrap_or_default()
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
+}
+
+/// The least that running a command can cost.
+fn bare_shell() -> Result<Duration> {
+    let once =
+        |_| time(|| Ok(Command::new("/bin/bash").args(["-c", "echo"]).env_clear().output()?));
+    Ok(median((0..200).map(once).collect::<Result<Vec<_>>>()?))
 }

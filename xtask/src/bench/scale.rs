@@ -15,11 +15,14 @@ pub fn run(depute: &Path) -> Result<()> {
     println!("| Feature | Usual size | ms | At ten times, ms | Growth |\n|---|---|--:|--:|--:|");
     for mode in ["write", "rewrite", "blocks", "patch"] {
         for front in [Front::Apply, Front::Subtask, Front::Mcp] {
-            row(&format!("`{mode}` by {}", front.name()), 1000, "lines", |lines| edit(depute, front, mode, lines))?;
+            row(&format!("`{mode}` by {}", front.name()), 1000, "lines", |lines| {
+                edit(depute, front, mode, lines)
+            })?;
         }
     }
     row("`depute policy check`", 100, "commands", |count| {
-        let (world, line) = (World::new(depute), vec!["npm test 2>&1 | tail -20"; count].join(" && "));
+        let (world, line) =
+            (World::new(depute), vec!["npm test 2>&1 | tail -20"; count].join(" && "));
         sample(|| time(|| Ok(world.depute(["policy", "check", "--", &line]).success())))
     })?;
     row("A wave with a gate", 64, "subtasks", |count| wave(depute, count).map(|(wave, _)| wave))?;
@@ -27,10 +30,19 @@ pub fn run(depute: &Path) -> Result<()> {
     row("An executor in its isolated copy", 5000, "files", |files| executor(depute, files))
 }
 
-fn row(feature: &str, size: usize, unit: &str, measure: impl Fn(usize) -> Result<Duration>) -> Result<()> {
+fn row(
+    feature: &str,
+    size: usize,
+    unit: &str,
+    measure: impl Fn(usize) -> Result<Duration>,
+) -> Result<()> {
     let (usual, large) = (measure(size)?, measure(size * 10)?);
     let growth = large.div_duration_f64(usual);
-    println!("| {feature} | {size} {unit} | {:.1} | {:.1} | {growth:.1} |", millis(usual), millis(large));
+    println!(
+        "| {feature} | {size} {unit} | {:.1} | {:.1} | {growth:.1} |",
+        millis(usual),
+        millis(large)
+    );
     Ok(())
 }
 
@@ -57,11 +69,19 @@ impl Front {
 
 /// Changes every fiftieth line of a file.
 fn edit(depute: &Path, front: Front, mode: &str, lines: usize) -> Result<Duration> {
-    let line = |n: usize, is_new: bool| format!("let value_{n} = {};\n", if is_new && n.is_multiple_of(50) { "fresh()" } else { "stale()" });
-    let [old, new] = [false, true].map(|is_new| (0..lines).map(|n| line(n, is_new)).collect::<String>());
+    let line = |n: usize, is_new: bool| {
+        format!(
+            "let value_{n} = {};\n",
+            if is_new && n.is_multiple_of(50) { "fresh()" } else { "stale()" }
+        )
+    };
+    let [old, new] =
+        [false, true].map(|is_new| (0..lines).map(|n| line(n, is_new)).collect::<String>());
     let changed = (0..lines).step_by(50).map(|n| (line(n, false), line(n, true)));
     let reply: String = match mode {
-        "blocks" => changed.map(|(old, new)| format!("<<<<<<< SEARCH\n{old}=======\n{new}>>>>>>> REPLACE\n")).collect(),
+        "blocks" => changed
+            .map(|(old, new)| format!("<<<<<<< SEARCH\n{old}=======\n{new}>>>>>>> REPLACE\n"))
+            .collect(),
         "patch" => changed.map(|(old, new)| format!("@@\n-{old}+{new}")).collect(),
         _ => format!("```rust\n{new}```\n"),
     };
@@ -73,9 +93,16 @@ fn edit(depute: &Path, front: Front, mode: &str, lines: usize) -> Result<Duratio
         world.file("a.rs", &old);
         let took = time(|| {
             match front {
-                Front::Apply => drop(world.depute_with_stdin(["apply", "--mode", mode, "a.rs"], &reply)),
-                Front::Subtask => drop(world.depute(["subtask", "p", "--mode", mode, "--target-file", "a.rs"])),
-                Front::Mcp => drop(client.call("execute_subtask", json!({ "prompt": "p", "mode": mode, "target_file": "a.rs" }))),
+                Front::Apply => {
+                    drop(world.depute_with_stdin(["apply", "--mode", mode, "a.rs"], &reply))
+                }
+                Front::Subtask => {
+                    drop(world.depute(["subtask", "p", "--mode", mode, "--target-file", "a.rs"]))
+                }
+                Front::Mcp => drop(client.call(
+                    "execute_subtask",
+                    json!({ "prompt": "p", "mode": mode, "target_file": "a.rs" }),
+                )),
             }
             Ok(())
         })?;
@@ -90,7 +117,9 @@ const LARGE_LIMITS: &str = "[edits]\nmax_rewrite_bytes = 1000000\nmax_blocks_byt
 fn wave(depute: &Path, count: usize) -> Result<(Duration, Duration)> {
     let server = ModelServer::always(Reply::text("```\ntext\n```\n"));
     let world = World::new_in(depute, "/var/tmp");
-    let subtasks: Vec<_> = (0..count).map(|n| json!({ "prompt": "p", "target_file": format!("out/{n}.txt") })).collect();
+    let subtasks: Vec<_> = (0..count)
+        .map(|n| json!({ "prompt": "p", "target_file": format!("out/{n}.txt") }))
+        .collect();
     world.provider("bench", "openai-chat", &server).file("wave.json", json!(subtasks).to_string());
     let mut undos = Vec::new();
     let waves = sample(|| {
@@ -113,7 +142,11 @@ fn executor(depute: &Path, files: usize) -> Result<Duration> {
         world.file(format!("src/{}/{index}.txt", index % 200), "text\n");
     }
     nix::unistd::sync();
-    let took = sample(|| time(|| Ok(world.depute(["task", "--role", "executor", "--trust", "sh", "Run it"]).success())))?;
+    let took = sample(|| {
+        time(|| {
+            Ok(world.depute(["task", "--role", "executor", "--trust", "sh", "Run it"]).success())
+        })
+    })?;
     ensure!(world.read("log.txt").lines().count() == SAMPLES, "the changes did not land");
     Ok(took)
 }

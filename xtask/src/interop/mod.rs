@@ -14,9 +14,10 @@ use serde_json::Value;
 pub use install::install;
 pub use network::isolate;
 
-const PARTS: [Part; 11] = [
+const PARTS: &[Part] = &[
     Part::NODE,
     Part::TYPESCRIPT,
+    Part::OXLINT,
     Part::MCP_CLIENT,
     Part::PYTEST,
     Part::LLAMA_SERVER,
@@ -47,7 +48,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    install(&PARTS)?;
+    install(PARTS)?;
     if args.install_only {
         return Ok(());
     }

@@ -7,5 +7,6 @@
 // Empty under a plain `cargo test`, which has neither the programs nor the namespace.
 #![cfg(any(interop, clippy))]
 
+mod mcp_client;
 mod parts;
 mod support;

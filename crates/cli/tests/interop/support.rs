@@ -12,7 +12,7 @@ pub fn world() -> World {
     World::new(env!("CARGO_BIN_EXE_depute"))
 }
 
-/// Type-checks a TypeScript module that may import the official MCP client, and gives the command
+/// Lints and type-checks a TypeScript module that may import the official MCP client, and gives the command
 /// that runs it in the world's workspace.
 pub fn typescript(world: &World, source: &str) -> Command {
     let folder = tempfile::tempdir_in(world.root()).unwrap().keep();
@@ -23,7 +23,9 @@ pub fn typescript(world: &World, source: &str) -> Command {
     let mut check = world.program("tsc");
     check.args(["--noEmit", "--strict", "--noUnusedLocals", "--skipLibCheck", "--types", "node"]);
     check.args(["--module", "nodenext", "--target", "es2023", "script.mts"]);
-    world.run(check.current_dir(folder)).success();
+    world.run(check.current_dir(&folder)).success();
+    let mut lint = world.with_part(Part::OXLINT).program("oxlint");
+    world.run(lint.args(["--deny-warnings", "script.mts"]).current_dir(&folder)).success();
 
     let mut command = world.program("node");
     command.args(["--experimental-strip-types", "--no-warnings"]).arg(script);

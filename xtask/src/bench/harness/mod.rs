@@ -29,7 +29,9 @@ struct Run {
 }
 
 pub fn run(depute: &Path) -> Result<()> {
-    crate::interop::install(&PEERS.iter().flat_map(|peer| peer.parts).copied().collect::<Vec<_>>())?;
+    crate::interop::install(
+        &PEERS.iter().flat_map(|peer| peer.parts).copied().collect::<Vec<_>>(),
+    )?;
     crate::interop::isolate()?;
     process_tree::adopt_orphans()?;
     let echo = |peer, watch_memory| play(peer, depute, &script::echo(ECHO_STEPS), watch_memory);
@@ -138,7 +140,8 @@ fn cacheable_form(request: &Request) -> String {
             items.iter_mut().for_each(unmark);
         }
     }
-    let head = ["tools", "system", "instructions", "systemInstruction"].map(|key| request.json().get(key));
+    let head =
+        ["tools", "system", "instructions", "systemInstruction"].map(|key| request.json().get(key));
     let parts = head.into_iter().flatten().chain(request.turns()).cloned().map(|mut part| {
         unmark(&mut part);
         part.to_string()

@@ -20,7 +20,11 @@ pub const PEERS: &[Peer] = &[
     Peer { name: "depute (sandboxed)", parts: &[], set_up: depute },
     Peer { name: "Codex (sandboxed)", parts: &[Part::CODEX, Part::BUBBLEWRAP], set_up: codex },
     Peer { name: "Claude Code", parts: &[Part::CLAUDE], set_up: claude },
-    Peer { name: "Claude Code (sandboxed)", parts: &[Part::CLAUDE, Part::BUBBLEWRAP, Part::SOCAT], set_up: sandboxed_claude },
+    Peer {
+        name: "Claude Code (sandboxed)",
+        parts: &[Part::CLAUDE, Part::BUBBLEWRAP, Part::SOCAT],
+        set_up: sandboxed_claude,
+    },
     Peer { name: "Copilot", parts: &[Part::COPILOT], set_up: copilot },
     Peer { name: "Gemini", parts: &[Part::GEMINI, Part::RIPGREP], set_up: gemini },
     Peer { name: "OpenCode", parts: &[Part::OPENCODE, Part::RIPGREP], set_up: opencode },
@@ -33,7 +37,8 @@ impl Peer {
         for part in self.parts {
             world.with_part(*part);
         }
-        let mut command = world.program(self.parts.first().map_or(world.binary().into(), |part| part.program()));
+        let mut command =
+            world.program(self.parts.first().map_or(world.binary().into(), |part| part.program()));
         command.args(args);
         command
     }
@@ -67,13 +72,20 @@ fn claude(world: &World, server: &ModelServer) -> &'static str {
 }
 
 fn sandboxed_claude(world: &World, server: &ModelServer) -> &'static str {
-    home_file(world, ".claude/settings.json", json!({ "sandbox": { "enabled": true, "failIfUnavailable": true } }));
+    home_file(
+        world,
+        ".claude/settings.json",
+        json!({ "sandbox": { "enabled": true, "failIfUnavailable": true } }),
+    );
     claude(world, server)
 }
 
 fn copilot(world: &World, server: &ModelServer) -> &'static str {
     world.env("COPILOT_PROVIDER_BASE_URL", server.base_url()).env("COPILOT_PROVIDER_API_KEY", KEY);
-    world.env("COPILOT_MODEL", "bench").env("COPILOT_OFFLINE", "true").env("COPILOT_AUTO_UPDATE", "false");
+    world
+        .env("COPILOT_MODEL", "bench")
+        .env("COPILOT_OFFLINE", "true")
+        .env("COPILOT_AUTO_UPDATE", "false");
     "--allow-all-tools --allow-all-paths -p"
 }
 
@@ -95,7 +107,11 @@ fn opencode(world: &World, server: &ModelServer) -> &'static str {
         "models": { "bench": {} },
     });
     let config = json!({ "autoupdate": false, "provider": { "bench": provider } });
-    home_file(world.env("OPENCODE_DISABLE_MODELS_FETCH", "1"), ".config/opencode/opencode.json", config);
+    home_file(
+        world.env("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+        ".config/opencode/opencode.json",
+        config,
+    );
     "run --auto --model bench/bench"
 }
 

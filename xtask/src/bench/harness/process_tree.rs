@@ -43,18 +43,24 @@ pub fn run(world: &World, command: &mut Command, memory: &MemoryWatch) -> Result
 
 fn children_cpu() -> Result<Duration> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().try_into()?))
+    Ok(Duration::from_micros(
+        (usage.user_time() + usage.system_time()).num_microseconds().try_into()?,
+    ))
 }
 
 fn children(parent: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let lists: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
     lists.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
 }
 
 fn resident_kib(pid: Pid) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let own = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
+    let own = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
     own.unwrap_or(0) + children(pid).into_iter().map(resident_kib).sum::<u64>()
 }
 
@@ -72,7 +78,10 @@ impl MemoryWatch {
 
     pub fn sample(&self) {
         if self.is_on {
-            self.peak_kib.fetch_max(children(Pid::this()).into_iter().map(resident_kib).sum(), Ordering::Relaxed);
+            self.peak_kib.fetch_max(
+                children(Pid::this()).into_iter().map(resident_kib).sum(),
+                Ordering::Relaxed,
+            );
         }
     }
 

@@ -6,7 +6,8 @@ use anyhow::{Result, bail, ensure};
 use depute_testkit::{Reply, Request, Tool, World};
 use serde_json::{Map, Value, json};
 
-const SHELL_TOOLS: &[&str] = &["bash", "exec_command", "run_shell_command", "shell_command", "shell"];
+const SHELL_TOOLS: &[&str] =
+    &["bash", "exec_command", "run_shell_command", "shell_command", "shell"];
 const READ_TOOLS: &[&str] = &["read", "read_file", "view"];
 const COMMAND_KEYS: &[&str] = &["command", "cmd"];
 const PATH_KEYS: &[&str] = &["path", "file_path", "filePath", "absolute_path"];
@@ -29,7 +30,10 @@ enum Action {
 }
 
 pub fn echo(count: usize) -> Vec<Step> {
-    let step = |n| Step { action: Action::Shell(format!("echo mark'-'{n}-end")), proof: format!("mark-{n}-end") };
+    let step = |n| Step {
+        action: Action::Shell(format!("echo mark'-'{n}-end")),
+        proof: format!("mark-{n}-end"),
+    };
     (0..count).map(step).collect()
 }
 
@@ -45,15 +49,23 @@ pub fn noisy() -> Vec<Step> {
 }
 
 pub fn write_project(world: &World) {
-    let lines = |count, line: &dyn Fn(usize) -> String| (1..=count).map(|n| line(n) + "\n").collect::<String>();
+    let lines = |count, line: &dyn Fn(usize) -> String| {
+        (1..=count).map(|n| line(n) + "\n").collect::<String>()
+    };
     let log = lines(5000, &|n| match n {
         4950 => FAILURE_LINE.into(),
         n => format!("test totals::rounding_{n} ... ok"),
     });
     world.file("test.log", log).file("test.sh", "cat test.log\nexit 1\n");
-    world.file("src/limits.rs", lines(FILE_LINES, &|n| format!("const {FILE_MARK}{n:04}: u32 = {n};")));
+    world.file(
+        "src/limits.rs",
+        lines(FILE_LINES, &|n| format!("const {FILE_MARK}{n:04}: u32 = {n};")),
+    );
     for file in 0..100 {
-        world.file(format!("src/events_{file}.rs"), lines(30, &|n| format!("fn on_event_{n}(payload) {{}}")));
+        world.file(
+            format!("src/events_{file}.rs"),
+            lines(30, &|n| format!("fn on_event_{n}(payload) {{}}")),
+        );
     }
     world.commit();
 }
@@ -80,7 +92,14 @@ pub fn is_turn(request: &Request) -> bool {
 
 impl Playback {
     pub fn new(steps: &[Step], workspace: PathBuf) -> Self {
-        Self { steps: steps.to_vec(), workspace, results: Vec::new(), tries: 0, failure: None, total_bytes: 0 }
+        Self {
+            steps: steps.to_vec(),
+            workspace,
+            results: Vec::new(),
+            tries: 0,
+            failure: None,
+            total_bytes: 0,
+        }
     }
 
     pub fn answer(&mut self, request: &Request) -> Reply {
@@ -96,7 +115,8 @@ impl Playback {
                 self.failure = Some(format!("step {} gave {result:.200}", self.results.len() + 1));
             }
         }
-        let Some(step) = self.steps.get(self.results.len()).filter(|_| self.failure.is_none()) else {
+        let Some(step) = self.steps.get(self.results.len()).filter(|_| self.failure.is_none())
+        else {
             return Reply::text("Finished.");
         };
         self.tries += 1;
@@ -113,7 +133,11 @@ impl Playback {
         if let Some(failure) = &self.failure {
             bail!("{failure}");
         }
-        ensure!(self.results.len() == self.steps.len(), "it stopped after {} steps", self.results.len());
+        ensure!(
+            self.results.len() == self.steps.len(),
+            "it stopped after {} steps",
+            self.results.len()
+        );
         Ok(())
     }
 
@@ -139,7 +163,12 @@ fn call(tool: &Tool, keys: &[&str], value: &str, with_range: bool) -> Reply {
         arguments.insert(name.into(), filler);
     }
     let range = [("view_range", json!([1, FILE_LINES])), ("limit", json!(FILE_LINES))];
-    let wanted = keys.iter().map(|key| (*key, json!(value))).chain(range.into_iter().filter(|_| with_range));
-    arguments.extend(wanted.filter(|(key, _)| properties.get(key).is_some()).map(|(key, value)| (key.into(), value)));
+    let wanted =
+        keys.iter().map(|key| (*key, json!(value))).chain(range.into_iter().filter(|_| with_range));
+    arguments.extend(
+        wanted
+            .filter(|(key, _)| properties.get(key).is_some())
+            .map(|(key, value)| (key.into(), value)),
+    );
     Reply::call(&tool.name, arguments.into())
 }
