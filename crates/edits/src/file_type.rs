@@ -1,0 +1,113 @@
+//! What a file's name says about its content.
+
+/// For each language, the extensions and fence tags that mean it. The first row is the shell.
+const LANGUAGES: &[&str] = &[
+    "sh bash zsh shell console terminal shell-session fish bat cmd powershell ps1",
+    "py pyi python python3 py3",
+    "rs rust",
+    "js mjs cjs jsx javascript node ts mts cts tsx typescript",
+    "c h cc cpp cxx hh hpp c++ m mm objc",
+    "go golang",
+    "java",
+    "kt kts kotlin",
+    "cs csharp c#",
+    "rb ruby",
+    "pl pm perl",
+    "ex exs elixir",
+    "hs haskell",
+    "ml mli ocaml",
+    "jl julia",
+    "php",
+    "swift",
+    "scala",
+    "dart",
+    "lua",
+    "zig",
+    "r",
+    "sql",
+    "css scss less",
+    "html htm vue svelte",
+    "xml svg",
+    "json jsonc json5",
+    "yml yaml",
+    "toml",
+    "ini cfg conf",
+    "tf hcl terraform",
+    "proto protobuf",
+    "cmake",
+    "makefile gnumakefile make mk",
+    "dockerfile docker",
+];
+
+const PROSE_TAGS: &[&str] = &["md markdown mdx gfm", "rst restructuredtext", "txt text plain plaintext"];
+
+#[derive(Debug)]
+pub(crate) struct FileType {
+    /// In lower case; the whole name if it has no dot.
+    extension: String,
+    language: Option<usize>,
+}
+
+impl FileType {
+    pub fn of(path: &str) -> Self {
+        let extension = path.rsplit(['/', '\\', '.']).next().unwrap_or(path).to_lowercase();
+        Self { language: row_of(LANGUAGES, &extension), extension }
+    }
+
+    /// Whether a sentence of English cannot be a line of this file. Unknown types may hold anything.
+    pub fn is_code(&self) -> bool {
+        self.language.is_some()
+    }
+
+    pub fn is_makefile(&self) -> bool {
+        self.language == row_of(LANGUAGES, "make")
+    }
+
+    pub fn is_patch(&self) -> bool {
+        matches!(self.extension.as_str(), "diff" | "patch" | "rej")
+    }
+
+    /// Whether a line of three dots is a statement here.
+    pub fn is_python(&self) -> bool {
+        self.language == row_of(LANGUAGES, "py")
+    }
+
+    /// Whether a fence with this tag claims to hold a file of this type.
+    pub fn has_tag(&self, tag: &str) -> bool {
+        let tag = tag.to_lowercase();
+        let same_row = |table| row_of(table, &tag).is_some_and(|row| Some(row) == row_of(table, &self.extension));
+        tag == self.extension || same_row(LANGUAGES) || same_row(PROSE_TAGS)
+    }
+
+    /// Whether a fence with this tag holds commands to type, which this file cannot be.
+    pub fn rejects_tag(&self, tag: &str) -> bool {
+        let shell_like = ["sh", "make", "docker", "ini"].map(|name| row_of(LANGUAGES, name));
+        self.is_code()
+            && !shell_like.contains(&self.language)
+            && row_of(LANGUAGES, &tag.to_lowercase()) == shell_like[0]
+    }
+}
+
+fn row_of(table: &[&str], word: &str) -> Option<usize> {
+    table.iter().position(|row| row.split(' ').any(|name| name == word))
+}
+
+/// Whether `named`, a path in a reply, can mean the file at `path`: one ends with the other.
+pub(crate) fn same_file(named: &str, path: &str) -> bool {
+    fn parts(path: &str) -> impl Iterator<Item = &str> {
+        path.rsplit(['/', '\\']).filter(|part| !matches!(*part, "" | "."))
+    }
+    parts(named).next().is_some() && parts(named).zip(parts(path)).all(|(a, b)| a == b)
+}
+
+/// The path that `line` consists of, without the decoration that models put around one.
+pub(crate) fn path_line(line: &str) -> Option<&str> {
+    let line = line.trim_matches([' ', '#', '*', '`', ':']);
+    let line = ["File:", "file:", "Filename:", "Path:"]
+        .iter()
+        .find_map(|label| line.strip_prefix(label))
+        .map_or(line, |rest| rest.trim_matches([' ', '*', '`']));
+    let (_, extension) = line.rsplit_once('.')?;
+    let known = [LANGUAGES, PROSE_TAGS].iter().any(|table| row_of(table, extension).is_some());
+    (known && line.chars().all(|c| c.is_alphanumeric() || "/\\._-@+".contains(c))).then_some(line)
+}

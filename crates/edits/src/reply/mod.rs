@@ -1,0 +1,60 @@
+//! Reads what a model wrote: separates the edit from its wrapping, and parses it.
+
+pub(crate) mod blocks;
+pub(crate) mod chat;
+pub(crate) mod fence;
+pub(crate) mod gutter;
+pub(crate) mod patch;
+mod patch_rows;
+pub(crate) mod reasoning;
+pub(crate) mod unwrap;
+
+use self::fence::Fence;
+use crate::engine::Source;
+use crate::text::is_blank;
+use crate::{Mode, Refusal, file_type};
+
+/// The form that a reply really has, which is not always the one asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Whole,
+    Blocks,
+    Patch,
+}
+
+impl Format {
+    /// `None` if the mode wants blocks or a patch, and the reply has neither.
+    pub fn of(reply: &str, mode: Mode, source: &Source<'_>) -> Option<Self> {
+        let opened_by = |line: &str| {
+            if blocks::is_search_marker(line) {
+                Some(Self::Blocks)
+            } else {
+                patch::is_opening(line).then_some(Self::Patch)
+            }
+        };
+        if !mode.is_whole_file() {
+            let asked = if mode == Mode::Blocks { Self::Blocks } else { Self::Patch };
+            let mut found = reply.lines().filter_map(opened_by);
+            let first = found.next()?;
+            return Some(if found.any(|format| format == asked) { asked } else { first });
+        }
+        // A whole file may show an edit as an example, but it does not begin with one.
+        let is_wrapping = |line: &str| {
+            is_blank(line)
+                || Fence::parse(line).is_some()
+                || file_type::same_file(line, source.target.path)
+                || line.starts_with("--- ")
+                || line.starts_with("+++ ")
+                || chat::is_lead_in(line, source)
+                || (source.file_type.is_code() || !source.document.is_blank()) && chat::is_sentence(line) && !source.has_line(line)
+        };
+        let first = reply.lines().find(|line| !is_wrapping(line)).unwrap_or_default();
+        let format = opened_by(first).filter(|_| !source.file_type.is_patch() && !source.has_line(first));
+        Some(format.unwrap_or(Self::Whole))
+    }
+}
+
+fn other_file(named: &str, source: &Source<'_>) -> Refusal {
+    let (named, path) = (crate::text::excerpt(named), source.target.path);
+    Refusal::Malformed(format!("The reply edits {named}, but only {path} may change. Send only its edits."))
+}

@@ -1,0 +1,217 @@
+//! Finds the file in a whole-file reply.
+//!
+//! The hard part is that a fence may be wrapping or content. The text before the first fence
+//! decides which; nesting decides where a wrapping fence ends.
+
+use super::chat;
+use super::fence::{Fence, unclosed};
+use crate::Refusal;
+use crate::engine::Source;
+use crate::file_type::{path_line, same_file};
+use crate::text::{BOM, excerpt, is_blank};
+
+/// What opens a string or comment that a fence at the start of a line could be inside.
+const QUOTING: &[&str] = &[
+    "\"", "'''", "/*", "<", "`", "=begin", "=pod", "=head", "{-", "(*", "[[", "#=", "define ", "='",
+];
+/// Words that introduce a fence as a demonstration.
+const DEMONSTRATING: &[&str] = &[
+    "usage", "use ", "used ", "using", "example", "run", "test", "call", "output", "print", "install", "try",
+];
+
+pub(crate) struct Content<'a> {
+    pub text: &'a str,
+    pub fenced: bool,
+}
+
+/// A fence line and the bytes that it takes up.
+#[derive(Clone, Copy)]
+struct Mark<'a> {
+    fence: Fence<'a>,
+    start: usize,
+    end: usize,
+}
+
+struct Block<'a> {
+    /// The text between the last block and this one.
+    lead: &'a str,
+    fence: Fence<'a>,
+    body: &'a str,
+}
+
+pub(crate) fn file<'a>(reply: &'a str, source: &Source<'_>) -> Result<Content<'a>, Refusal> {
+    let text = reply.strip_prefix(BOM).unwrap_or(reply);
+    let mut marks = Vec::new();
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        let end = start + line.len();
+        marks.extend(Fence::parse(line).map(|fence| Mark { fence, start, end }));
+        start = end;
+    }
+    if marks.is_empty() || !is_wrapped(text, &marks, source)? {
+        check_bare(text, source)?;
+        return Ok(Content { text: reply, fenced: false });
+    }
+    let blocks = split(text, &marks, source)?;
+    if let Some(line) = filled(blocks[0].lead).next().filter(|line| chat::refuses(line)) {
+        return Err(Refusal::Declined(excerpt(line)));
+    }
+    let body = choose(&blocks, source)?;
+    // An empty fence is how to ask for an empty file, but it never wipes one out.
+    if is_blank(body) && !(source.document.is_blank() && source.target.path.ends_with("__init__.py")) {
+        return Err(Refusal::Empty);
+    }
+    let first = filled(body).next().unwrap_or_default();
+    if let Some(refusal) = chat::declined(body).filter(|_| chat::refuses(first) && !source.has_line(first) || source.file_type.is_code() && chat::is_sentence(first)) {
+        return Err(refusal);
+    }
+    Ok(Content { text: body, fenced: true })
+}
+
+fn filled(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.lines().filter(|line| !is_blank(line))
+}
+
+fn one_fence_wanted(why: &str) -> Refusal {
+    Refusal::Malformed(format!("{why}. Send the whole file in one code block, and no other code."))
+}
+
+/// With no fence, nothing shows where chat ends, so a reply that has any is not used.
+fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
+    let first = filled(text).next().unwrap_or_default();
+    let is_new = !source.has_line(first);
+    if let Some(refusal) = chat::declined(text).filter(|_| is_new) {
+        return Err(refusal);
+    }
+    let is_code = source.file_type.is_code();
+    let talks = is_code && is_new && chat::is_sentence(first) && first.split(' ').count() > 2;
+    let shares_nothing = || !source.document.is_blank() && !filled(text).any(|line| source.has_line(line));
+    let asks = || text.trim_end().ends_with('?') && filled(text).all(chat::is_sentence) && shares_nothing();
+    if talks && filled(text).all(chat::is_sentence) || asks() {
+        return Err(Refusal::Declined(excerpt(first)));
+    }
+    let mut last_lines = text.trim_end().lines().rev();
+    let signs_off = last_lines.next().is_some_and(|line| chat::is_sign_off(line, source))
+        && last_lines.next().is_some_and(is_blank);
+    let leads_in = chat::is_lead_in(first, source) && (is_code || first.trim_end().ends_with(':'));
+    if talks || leads_in || signs_off {
+        return Err(one_fence_wanted("The reply mixes remarks with the file"));
+    }
+    Ok(())
+}
+
+/// Whether the first fence wraps the file, as opposed to being part of it.
+fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<bool, Refusal> {
+    let Mark { fence, start, end } = marks[0];
+    let mut lead = filled(&text[..start]);
+    let names_file = |line: &str| same_file(path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])), source.target.path);
+    let Some(first) = lead.clone().next() else {
+        if source.file_type.is_code() || source.file_type.has_tag(fence.tag()) {
+            return Ok(true);
+        }
+        // A document may open with a code block of its own, and then goes on after it.
+        let old_opens_so = source.document.lines.first().is_some_and(|line| line.text == text[start..end].trim_end())
+            && text[end..].lines().next().is_none_or(|line| Fence::parse(line).is_none());
+        let goes_on = |last: &Mark<'_>| filled(&text[last.end..]).any(|line| !chat::is_sentence(line) || source.has_line(line));
+        let is_document = source.file_type.has_tag("md");
+        return Ok(!is_document || !old_opens_so && match closing(text, marks, source) {
+            Some(at) => !goes_on(&marks[at]) && (fence.info.is_empty() || fence.length > 3 || at + 1 == marks.len() && (is_blank(&text[marks[at].end..]) || fence.tag().starts_with("text"))),
+            None => true,
+        });
+    };
+    if source.has_line(first) && !names_file(first) {
+        return Ok(false);
+    }
+    if !source.file_type.is_code() {
+        let short = lead.clone().count() <= 3 && lead.clone().all(|line| names_file(line) || chat::is_sentence(line));
+        let announced = lead.any(|line| names_file(line) && !line.starts_with("# ") || chat::is_lead_in(line, source));
+        let is_document = ["md", "rst"].iter().any(|tag| source.file_type.has_tag(tag));
+        // An underline of tildes or backticks is not a fence.
+        let is_underline = fence.info.is_empty() && fence.length > 4;
+        return Ok(short && (announced || source.file_type.has_tag(fence.tag()) || !is_document && !is_underline));
+    }
+    if chat::is_sentence(first) || chat::is_lead_in(first, source) || lead.clone().all(names_file) {
+        return Ok(true);
+    }
+    if fence.indent > 0 || QUOTING.iter().any(|opener| text[..start].contains(opener)) && !lead.clone().all(|line| line.starts_with(['#', '*'])) {
+        return Ok(false);
+    }
+    if lead.any(|line| line.contains(['=', '{', ';']) || line.starts_with([' ', '\t'])) {
+        return Err(one_fence_wanted("The reply has code both outside and inside a fence"));
+    }
+    Ok(true)
+}
+
+/// Splits a wrapped reply into its outer blocks. There is at least one.
+fn split<'a>(text: &'a str, mut marks: &[Mark<'a>], source: &Source<'_>) -> Result<Vec<Block<'a>>, Refusal> {
+    let mut blocks = Vec::new();
+    let mut at = 0;
+    while let Some(open) = marks.first() {
+        let close = closing(text, marks, source).ok_or_else(unclosed)?;
+        let body = &text[open.end..marks[close].start];
+        blocks.push(Block { lead: &text[at..open.start], fence: open.fence, body });
+        at = marks[close].end;
+        marks = &marks[close + 1..];
+    }
+    // What looked like the end may open an inner block in which the reply was cut.
+    let rest = &text[at..];
+    let follows_directly = rest.lines().next().is_some_and(|line| !is_blank(line) && !chat::is_sentence(line));
+    let last_body = blocks.last().map_or("", |block| block.body);
+    if follows_directly && (!source.file_type.is_code() || is_inside_quote(last_body)) {
+        return Err(unclosed());
+    }
+    Ok(blocks)
+}
+
+/// Which of `marks` closes the first. Models nest fences of one length, which Markdown forbids.
+fn closing(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Option<usize> {
+    let outer = marks[0];
+    let mut rivals = (1..marks.len()).filter(|&at| outer.fence.is_matched_by(&marks[at].fence)).peekable();
+    while let Some(at) = rivals.next() {
+        let mark = marks[at];
+        if mark.fence.info.is_empty() {
+            let Some(next) = rivals.peek().map(|&next| marks[next]) else { return Some(at) };
+            if mark.fence.length == outer.fence.length {
+                let between = &text[mark.end..next.start];
+                let introduces = filled(between).next_back().is_none_or(|line| line.trim_end().ends_with(':'))
+                    && (between.starts_with(['\n', '\r']) || filled(between).all(chat::is_sentence));
+                let in_code = source.file_type.is_code() && at < 64 && !is_inside_quote(&text[outer.end..mark.start]);
+                if !next.fence.info.is_empty() || introduces || in_code {
+                    return Some(at);
+                }
+            }
+        }
+        rivals.find(|&inner| mark.fence.is_closed_by(&marks[inner].fence))?;
+    }
+    None
+}
+
+/// Whether `code` seems to end inside a string or comment of several lines.
+fn is_inside_quote(code: &str) -> bool {
+    let count = |token: &str| code.matches(token).count();
+    ["\"\"\"", "'''", "\"", "`"].iter().any(|quote| count(quote) % 2 == 1)
+        || [("/*", "*/"), ("<!--", "-->"), ("{-", "-}"), ("(*", "*)"), ("[[", "]]"), ("=begin", "=end")]
+            .iter()
+            .any(|(open, close)| code.rfind(open) > code.rfind(close))
+        || code.contains("<<")
+}
+
+/// The block that is the file. The others must be in another language or be demonstrations.
+fn choose<'a>(blocks: &[Block<'a>], source: &Source<'_>) -> Result<&'a str, Refusal> {
+    let file_type = &source.file_type;
+    let named = |block: &Block<'_>| filled(block.lead).next_back().and_then(path_line).map(|path| same_file(path, source.target.path));
+    let mut candidates: Vec<&Block<'a>> = blocks.iter().filter(|block| !file_type.rejects_tag(block.fence.tag()) && named(block) != Some(false)).collect();
+    if candidates.iter().any(|block| file_type.has_tag(block.fence.tag())) {
+        candidates.retain(|block| file_type.has_tag(block.fence.tag()) || block.fence.info.is_empty());
+    }
+    let demonstrates = |block: &&Block<'_>| {
+        let lead = filled(block.lead).next_back().unwrap_or_default().to_lowercase();
+        let is_revision = ["updated", "corrected", "fixed", "final", "complete", "full", "version"].iter().any(|word| lead.contains(word));
+        !is_revision && DEMONSTRATING.iter().any(|word| lead.contains(word))
+    };
+    match candidates[..] {
+        [] => Err(one_fence_wanted(&format!("No code block holds {}", source.target.path))),
+        [first, ref rest @ ..] if rest.iter().all(demonstrates) => Ok(first.body),
+        _ => Err(one_fence_wanted("The reply has several code blocks that could be the file")),
+    }
+}
