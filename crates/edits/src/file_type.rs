@@ -39,7 +39,8 @@ const LANGUAGES: &[&str] = &[
     "dockerfile docker",
 ];
 
-const PROSE_TAGS: &[&str] = &["md markdown mdx gfm", "rst restructuredtext", "txt text plain plaintext"];
+const PROSE_TAGS: &[&str] =
+    &["md markdown mdx gfm", "rst restructuredtext", "txt text plain plaintext"];
 
 #[derive(Debug)]
 pub(crate) struct FileType {
@@ -75,7 +76,9 @@ impl FileType {
     /// Whether a fence with this tag claims to hold a file of this type.
     pub fn has_tag(&self, tag: &str) -> bool {
         let tag = tag.to_lowercase();
-        let same_row = |table| row_of(table, &tag).is_some_and(|row| Some(row) == row_of(table, &self.extension));
+        let same_row = |table| {
+            row_of(table, &tag).is_some_and(|row| Some(row) == row_of(table, &self.extension))
+        };
         tag == self.extension || same_row(LANGUAGES) || same_row(PROSE_TAGS)
     }
 

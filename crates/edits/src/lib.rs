@@ -73,7 +73,9 @@ pub fn apply(
 
 fn no_edit(reply: &str, mode: Mode) -> Refusal {
     let wanted = match mode {
-        Mode::Blocks => "blocks made of <<<<<<< SEARCH, old lines, =======, new lines, >>>>>>> REPLACE",
+        Mode::Blocks => {
+            "blocks made of <<<<<<< SEARCH, old lines, =======, new lines, >>>>>>> REPLACE"
+        }
         _ => "a unified diff, with an @@ line before each hunk",
     };
     chat::declined(reply)

@@ -12,9 +12,25 @@ const POINTERS: &str = "rest remainder remaining existing other others previous 
     unchanged unmodified everything more keep omitted truncated snip";
 /// Phrases that say that code was not written out.
 const CLAIMS: &[&str] = &[
-    "unchanged", "unmodified", "untouched", "the same", "same as before", "same as above",
-    "as before", "as is", "as it was", "as they were", "no changes", "no change", "not changed",
-    "omitted", "elided", "brevity", "not shown", "stays same", "remains same",
+    "unchanged",
+    "unmodified",
+    "untouched",
+    "the same",
+    "same as before",
+    "same as above",
+    "as before",
+    "as is",
+    "as it was",
+    "as they were",
+    "no changes",
+    "no change",
+    "not changed",
+    "omitted",
+    "elided",
+    "brevity",
+    "not shown",
+    "stays same",
+    "remains same",
 ];
 /// Words that can make up a whole placeholder, together with the pointers.
 const FILLERS: &str = "the of your this all and is are goes go here below above follows else code \
@@ -32,32 +48,46 @@ enum Suspicion {
 }
 
 /// Refuses if one of the `changes` from the source to `new` puts a placeholder in.
-pub(crate) fn check(source: &Source<'_>, new: &[Line<'_>], changes: &[Change]) -> Result<(), Refusal> {
+pub(crate) fn check(
+    source: &Source<'_>,
+    new: &[Line<'_>],
+    changes: &[Change],
+) -> Result<(), Refusal> {
     let old = &source.document.lines;
     if old.is_empty() {
         return Ok(());
     }
     let has_words = |line: &&Line<'_>| line.text.contains(char::is_alphanumeric);
     // A blank line or a brace that happens to match does not separate a note from what it replaces.
-    let adjoin = |a: &Change, b: &Change| !old[a.old.end..b.old.start].iter().any(|line| has_words(&line));
+    let adjoin =
+        |a: &Change, b: &Change| !old[a.old.end..b.old.start].iter().any(|line| has_words(&line));
     for run in changes.chunk_by(adjoin) {
         let added = || run.iter().flat_map(|change| &new[change.new.clone()]);
-        let mut suspects = added().filter_map(|line| Some((line.text, suspicion(line.text)?))).peekable();
+        let mut suspects =
+            added().filter_map(|line| Some((line.text, suspicion(line.text)?))).peekable();
         if suspects.peek().is_none() {
             continue;
         }
         let removed = || run.iter().flat_map(|change| &old[change.old.clone()]).filter(has_words);
-        let removed_code = removed().filter(|line| comment_body(line.text.trim()).is_none()).count();
+        let removed_code =
+            removed().filter(|line| comment_body(line.text.trim()).is_none()).count();
         let lost = removed().count().saturating_sub(added().filter(has_words).count());
         for (line, suspicion) in suspects {
             let stands_in = match suspicion {
                 Suspicion::Certain => source.file_type.is_code() || removed().next().is_some(),
                 Suspicion::Likely => removed_code > 0 || lost > 0,
-                Suspicion::Possible if line.trim() == "..." && source.file_type.is_python() => lost > 3,
+                Suspicion::Possible if line.trim() == "..." && source.file_type.is_python() => {
+                    lost > 3
+                }
                 Suspicion::Possible => lost > 1,
             };
             // A file that has this line already may well have it twice, but not in place of code.
-            if stands_in && (!source.has_line(line) || (suspicion != Suspicion::Possible && lost > 1 && !removed_anywhere(old, changes, line))) {
+            if stands_in
+                && (!source.has_line(line)
+                    || (suspicion != Suspicion::Possible
+                        && lost > 1
+                        && !removed_anywhere(old, changes, line)))
+            {
                 return Err(Refusal::Placeholder(excerpt(line.trim())));
             }
         }
@@ -66,7 +96,10 @@ pub(crate) fn check(source: &Source<'_>, new: &[Line<'_>], changes: &[Change]) -
 }
 
 fn removed_anywhere(old: &[Line<'_>], changes: &[Change], text: &str) -> bool {
-    changes.iter().flat_map(|change| &old[change.old.clone()]).any(|line| line.text.trim() == text.trim())
+    changes
+        .iter()
+        .flat_map(|change| &old[change.old.clone()])
+        .any(|line| line.text.trim() == text.trim())
 }
 
 fn comment_body(line: &str) -> Option<&str> {
@@ -81,21 +114,30 @@ fn suspicion(line: &str) -> Option<Suspicion> {
         None if bracketed || line.starts_with("...") || line.starts_with('…') => line,
         // As in `fn f() { /* unchanged */ }` and `pass  # rest unchanged`.
         None => {
-            let (code, comment) = ["/* ", " # ", " // "].iter().find_map(|opener| line.split_once(opener))?;
+            let (code, comment) =
+                ["/* ", " # ", " // "].iter().find_map(|opener| line.split_once(opener))?;
             let code = code.trim_end();
             (code == "pass" || code.ends_with('{')).then_some(comment)?
         }
     };
     let body = body.trim_matches(|c: char| c.is_whitespace() || "*-[]()<>{}".contains(c));
-    let body = body.strip_suffix("*/").unwrap_or(body).trim_end_matches([' ', ')', ']']).to_lowercase();
+    let body =
+        body.strip_suffix("*/").unwrap_or(body).trim_end_matches([' ', ')', ']']).to_lowercase();
     // A comment inside a comment is part of an example.
     if body.len() > 120 || body.starts_with(['/', '!', '#']) || body.contains(['=', '"']) {
         return None;
     }
     let dots = ["...", "…"].iter().any(|dots| body.starts_with(dots) || body.ends_with(dots));
-    let words: Vec<&str> = body.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = body
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
+        .collect();
     // `...rest` and `[existing]` are code.
-    if body.len() + 2 >= line.len() && comment_body(line).is_none() && !words.is_empty() && !body.contains(' ') {
+    if body.len() + 2 >= line.len()
+        && comment_body(line).is_none()
+        && !words.is_empty()
+        && !body.contains(' ')
+    {
         return None;
     }
     let among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
@@ -108,15 +150,24 @@ fn suspicion(line: &str) -> Option<Suspicion> {
     let stock = points && words.iter().all(|word| among(POINTERS, word) || among(FILLERS, word));
     let one_clause = !body.trim_matches(['.', ' ']).contains([';', ',', '.', ':']);
 
-    if dots && (claims && (starts_pointing || words.len() <= 4) || stock && words.contains(&"existing")) {
+    if dots
+        && (claims && (starts_pointing || words.len() <= 4) || stock && words.contains(&"existing"))
+    {
         Some(Suspicion::Certain)
     } else if dots && (claims || starts_pointing || stock)
         || one_clause && ends_in_claim && (starts_pointing || words.len() <= 4)
         || one_clause && starts_pointing && words.len() <= 6 && words.last() == Some(&"here")
-        || stock && words.len() > 1 && ["rest", "existing", "remaining", "remainder"].iter().any(|word| words.contains(word))
+        || stock
+            && words.len() > 1
+            && ["rest", "existing", "remaining", "remainder"]
+                .iter()
+                .any(|word| words.contains(word))
     {
         Some(Suspicion::Likely)
-    } else if dots && (words.is_empty() || body.starts_with(['.', '…'])) || stock || claims && (starts_pointing || ends_in_claim && one_clause) {
+    } else if dots && (words.is_empty() || body.starts_with(['.', '…']))
+        || stock
+        || claims && (starts_pointing || ends_in_claim && one_clause)
+    {
         Some(Suspicion::Possible)
     } else {
         None

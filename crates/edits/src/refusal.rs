@@ -15,10 +15,14 @@ pub enum Refusal {
     )]
     FileTooLarge { path: String, size: usize, mode: Mode, limit: usize, fits: Mode },
     /// The file is binary or in another encoding.
-    #[error("{path} is binary or not UTF-8, so it cannot be edited. If it is text, convert it to UTF-8.")]
+    #[error(
+        "{path} is binary or not UTF-8, so it cannot be edited. If it is text, convert it to UTF-8."
+    )]
     NotText { path: String },
     /// The edit changes a file that does not exist.
-    #[error("{path} does not exist, so there is nothing to change. Check the path, or write the whole file.")]
+    #[error(
+        "{path} does not exist, so there is nothing to change. Check the path, or write the whole file."
+    )]
     NoFile { path: String },
     /// The reply is past [`MAX_REPLY_BYTES`].
     #[error("The reply is over the limit of {} MiB. Send a smaller change.", MAX_REPLY_BYTES >> 20)]
@@ -47,6 +51,25 @@ pub enum Refusal {
          only the part that changes. If it is meant to shrink, the caller must allow that."
     )]
     Shrunk { old: usize, new: usize },
+}
+
+impl Refusal {
+    /// A stable name for the kind of refusal, for programs to match on.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::FileTooLarge { .. } => "FileTooLarge",
+            Self::NotText { .. } => "NotText",
+            Self::NoFile { .. } => "NoFile",
+            Self::ReplyTooLarge => "ReplyTooLarge",
+            Self::Empty => "Empty",
+            Self::CutOff(_) => "CutOff",
+            Self::Declined(_) => "Declined",
+            Self::Malformed(_) => "Malformed",
+            Self::Placeholder(_) => "Placeholder",
+            Self::NoMatch(_) => "NoMatch",
+            Self::Shrunk { .. } => "Shrunk",
+        }
+    }
 }
 
 /// The part of an edit that a [`Mismatch`] is about. Numbers start at 1.

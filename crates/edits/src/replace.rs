@@ -28,7 +28,9 @@ pub fn replace(target: EditTarget<'_>, old: &str, new: &str, all: bool) -> Resul
         return Ok(crate::edited(target, engine::apply(&source, &[hunk])?));
     }
     let replaced = if all {
-        if text.matches(&old).count().saturating_mul(new.len()) > text.len() + 4 * crate::MAX_REPLY_BYTES {
+        if text.matches(&old).count().saturating_mul(new.len())
+            > text.len() + 4 * crate::MAX_REPLY_BYTES
+        {
             return Err(Refusal::ReplyTooLarge);
         }
         text.replace(&old, &new)

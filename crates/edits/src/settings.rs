@@ -26,7 +26,11 @@ impl EditSettings {
     ///
     /// The default is `write` for a new or empty file, and otherwise the first of `rewrite`,
     /// `blocks` and `patch` that takes its size.
-    pub fn choose_mode(&self, asked: Option<Mode>, target: EditTarget<'_>) -> Result<Mode, Refusal> {
+    pub fn choose_mode(
+        &self,
+        asked: Option<Mode>,
+        target: EditTarget<'_>,
+    ) -> Result<Mode, Refusal> {
         let size = text::decode(target)?.len();
         match asked {
             Some(Mode::Patch) if target.old.is_none() => {

@@ -59,11 +59,14 @@ fn stops_short(source: &Source<'_>, new: &Document<'_>, changes: &[Change]) -> b
     }
     let in_mid_line = lost.len() > 1
         && !change.new.is_empty()
-        && (is_blank(last.text) || lost[..lost.len() - 1].iter().any(|line| line.text.starts_with(last.text)));
+        && (is_blank(last.text)
+            || lost[..lost.len() - 1].iter().any(|line| line.text.starts_with(last.text)));
     in_mid_line || source.file_type.is_code() && open_brackets(new) > open_brackets(old).max(0)
 }
 
 fn open_brackets(document: &Document<'_>) -> isize {
     let bytes = document.lines.iter().flat_map(|line| line.text.bytes());
-    bytes.map(|byte| isize::from(b"([{".contains(&byte)) - isize::from(b")]}".contains(&byte))).sum()
+    bytes
+        .map(|byte| isize::from(b"([{".contains(&byte)) - isize::from(b")]}".contains(&byte)))
+        .sum()
 }

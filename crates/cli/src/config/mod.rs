@@ -39,6 +39,8 @@ pub struct Config {
     pub max_depth: Option<u8>,
 
     // Edits
+    /// The largest file that each edit mode takes.
+    pub edits: depute_edits::EditSettings,
 
     // Sandbox
 

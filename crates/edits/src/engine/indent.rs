@@ -61,10 +61,16 @@ fn columns(indent: &str, tab_width: usize) -> usize {
 
 /// The hunk's added lines as they belong in the file, or `None` if no one rule explains the
 /// indentation of its old lines, which are at `start`.
-pub(super) fn added_lines<'a>(source: &Source<'_>, hunk: &Hunk<'a>, start: usize) -> Option<Vec<Cow<'a, str>>> {
+pub(super) fn added_lines<'a>(
+    source: &Source<'_>,
+    hunk: &Hunk<'a>,
+    start: usize,
+) -> Option<Vec<Cow<'a, str>>> {
     let old = hunk.old_lines().into_iter().zip(start..).filter(|(line, _)| !is_blank(line));
-    let pairs: Vec<Pair<'_>> = old.map(|(line, at)| (indent_of(line), indent_of(source.line(at)))).collect();
-    let added: Vec<&str> = hunk.lines(Sign::Add).filter(|line| !is_blank(line)).map(indent_of).collect();
+    let pairs: Vec<Pair<'_>> =
+        old.map(|(line, at)| (indent_of(line), indent_of(source.line(at)))).collect();
+    let added: Vec<&str> =
+        hunk.lines(Sign::Add).filter(|line| !is_blank(line)).map(indent_of).collect();
     let shift = if added.is_empty() {
         None
     } else if pairs.iter().all(|(reply, file)| reply == file) {
@@ -104,27 +110,35 @@ fn explain<'a>(source: &Source<'_>, pairs: &[Pair<'a>], added: &[&'a str]) -> Op
     let prefix = [(reply.strip_suffix(file), Some("")), (Some(""), file.strip_suffix(reply))]
         .into_iter()
         .find_map(|(off, on)| Some(Shift::Prefix { off: off?, on: on? }))
-        .filter(|shift| pairs.iter().all(|(reply, file)| shift.apply(reply).as_deref() == Some(file)));
+        .filter(|shift| {
+            pairs.iter().all(|(reply, file)| shift.apply(reply).as_deref() == Some(file))
+        });
     if let Some(shift) = prefix {
-        let shifted: Vec<String> = added.iter().map(|indent| shift.apply(indent)).collect::<Option<_>>()?;
+        let shifted: Vec<String> =
+            added.iter().map(|indent| shift.apply(indent)).collect::<Option<_>>()?;
         let foreign = if file_tabs {
-            !reply_tabs && pairs.iter().all(|pair| !pair.1.contains(' '))
+            !reply_tabs
+                && pairs.iter().all(|pair| !pair.1.contains(' '))
                 && shifted.iter().any(|indent| indent.contains(' '))
                 && added.iter().all(|indent| indent.len() % 4 == 0)
         } else {
             style.tab_lines == 0 && shifted.iter().any(|indent| indent.contains('\t'))
         };
         if !foreign {
-            return (file_tabs || !may_be_rescaled(pairs, added, &shifted, style.step)).then_some(shift);
+            return (file_tabs || !may_be_rescaled(pairs, added, &shifted, style.step))
+                .then_some(shift);
         }
     }
     if !reply_tabs && !file_tabs {
         return None;
     }
-    let steps_by_four = in_reply().all(|indent| indent.len() % 4 == 0) && in_reply().any(|indent| indent != reply);
+    let steps_by_four =
+        in_reply().all(|indent| indent.len() % 4 == 0) && in_reply().any(|indent| indent != reply);
     let widths = if file_tabs { [4, 8, 2, 3] } else { [style.step, 4, 2, 8] };
     let fits = widths.into_iter().filter_map(|tab_width| {
-        let gap = |(reply, file): &Pair<'_>| columns(file, tab_width) as isize - columns(reply, tab_width) as isize;
+        let gap = |(reply, file): &Pair<'_>| {
+            columns(file, tab_width) as isize - columns(reply, tab_width) as isize
+        };
         let by = gap(&pairs[0]);
         let plausible = !(file_tabs && tab_width == 2 && steps_by_four);
         (plausible && pairs.iter().all(|pair| gap(pair) == by)).then_some((tab_width, by))
@@ -146,7 +160,12 @@ fn may_be_rescaled(pairs: &[Pair<'_>], added: &[&str], shifted: &[String], step:
 }
 
 /// When no old line is indented, only the rest of the file shows whether to use tabs.
-fn style_shift(source: &Source<'_>, hunk: &Hunk<'_>, pairs: &[Pair<'_>], added: &[&str]) -> Option<Shift<'static>> {
+fn style_shift(
+    source: &Source<'_>,
+    hunk: &Hunk<'_>,
+    pairs: &[Pair<'_>],
+    added: &[&str],
+) -> Option<Shift<'static>> {
     let indented = || added.iter().filter(|indent| indent.len() > 1 || indent.contains('\t'));
     if !source.file_type.is_code() || pairs.iter().any(|pair| !pair.0.is_empty()) {
         return None;
@@ -160,8 +179,12 @@ fn style_shift(source: &Source<'_>, hunk: &Hunk<'_>, pairs: &[Pair<'_>], added: 
     }
     // In a makefile a tab starts a recipe, so it belongs only under a rule.
     let new = hunk.new_lines();
-    let under_rule = new.windows(2).find(|pair| pair[1].starts_with("  ")).is_some_and(|pair| pair[0].contains(':') && !pair[0].contains('='));
-    let all_spaces = indented().all(|indent| !indent.contains('\t')) && indented().any(|indent| *indent == "    ");
+    let under_rule = new
+        .windows(2)
+        .find(|pair| pair[1].starts_with("  "))
+        .is_some_and(|pair| pair[0].contains(':') && !pair[0].contains('='));
+    let all_spaces = indented().all(|indent| !indent.contains('\t'))
+        && indented().any(|indent| *indent == "    ");
     (style.space_lines == 0 && style.tab_lines > 0 && all_spaces && (under_rule || !is_makefile))
         .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
 }

@@ -23,7 +23,11 @@ pub(super) fn locate(source: &Source<'_>, hunk: &Hunk<'_>) -> Result<usize, Prob
     }
 }
 
-fn only_match(source: &Source<'_>, hunk: &Hunk<'_>, old: &[&str]) -> Result<(usize, Reading), Problem> {
+fn only_match(
+    source: &Source<'_>,
+    hunk: &Hunk<'_>,
+    old: &[&str],
+) -> Result<(usize, Reading), Problem> {
     let fits = |start: &usize, reading| source.matches_at(*start, old, reading);
     if let Some(start) = hunk.old_start.filter(|start| fits(start, Reading::Exact)) {
         return Ok((start, Reading::Exact));
@@ -71,15 +75,21 @@ fn insertion_point(source: &Source<'_>, hunk: &Hunk<'_>) -> Result<usize, Proble
 }
 
 /// The matches that the hunk's anchors select: those inside the anchor's block, or else below it.
-fn below_anchors(source: &Source<'_>, hunk: &Hunk<'_>, old: &[&str], reading: Reading) -> Vec<usize> {
+fn below_anchors(
+    source: &Source<'_>,
+    hunk: &Hunk<'_>,
+    old: &[&str],
+    reading: Reading,
+) -> Vec<usize> {
     let anchors = anchor_lines(source, &hunk.anchors);
     let places: Vec<usize> = source.find(old, reading).collect();
     let blocks: Vec<_> = anchors.iter().map(|&line| line..=block_end(source, line)).collect();
-    let tests: [&dyn Fn(usize) -> bool; 2] = [
-        &|start| blocks.iter().any(|block| block.contains(&start)),
-        &|start| anchors.first().is_some_and(|&line| line < start + old.len()),
-    ];
-    let selections = tests.map(|test| places.iter().copied().filter(|&start| test(start)).collect::<Vec<_>>());
+    let tests: [&dyn Fn(usize) -> bool; 2] =
+        [&|start| blocks.iter().any(|block| block.contains(&start)), &|start| {
+            anchors.first().is_some_and(|&line| line < start + old.len())
+        }];
+    let selections =
+        tests.map(|test| places.iter().copied().filter(|&start| test(start)).collect::<Vec<_>>());
     selections.into_iter().find(|places| !places.is_empty()).unwrap_or_default()
 }
 
@@ -93,7 +103,8 @@ fn anchor_lines(source: &Source<'_>, anchors: &[&str]) -> Vec<usize> {
             lines.extend((0..source.len()).filter(|&at| source.line(at).contains(anchor.trim())));
         }
         if depth > 0 {
-            let blocks: Vec<_> = found.iter().map(|&line| line + 1..=block_end(source, line)).collect();
+            let blocks: Vec<_> =
+                found.iter().map(|&line| line + 1..=block_end(source, line)).collect();
             lines.retain(|line| blocks.iter().any(|block| block.contains(line)));
         }
         if lines.len() > ANCHOR_PLACES {
@@ -107,7 +118,8 @@ fn anchor_lines(source: &Source<'_>, anchors: &[&str]) -> Vec<usize> {
 /// The last line that is indented under `line`, or the one after `line` if none is.
 fn block_end(source: &Source<'_>, line: usize) -> usize {
     let depth = indent_of(source.line(line)).len();
-    let inside = |&at: &usize| is_blank(source.line(at)) || indent_of(source.line(at)).len() > depth;
+    let inside =
+        |&at: &usize| is_blank(source.line(at)) || indent_of(source.line(at)).len() > depth;
     (line + 1..source.len()).take_while(inside).last().unwrap_or(line + 1)
 }
 
@@ -143,7 +155,9 @@ fn applied_at(
     if reading > Reading::Exact && new.len() >= old.len() && exactly_at(&start) {
         return Some(start);
     }
-    if reading >= Reading::Indentation && new.iter().any(|line| line.contains(char::is_alphanumeric)) {
+    if reading >= Reading::Indentation
+        && new.iter().any(|line| line.contains(char::is_alphanumeric))
+    {
         let elsewhere = source.find(new, Reading::Exact).next();
         if elsewhere.is_some() && !numbered_here {
             return elsewhere;

@@ -26,7 +26,9 @@ pub(crate) const LISTED_PLACES: usize = 5;
 const LISTED_MISMATCHES: usize = 3;
 
 pub(crate) fn too_many_hunks() -> Refusal {
-    Refusal::Malformed(format!("The reply has over {MAX_HUNKS} blocks or hunks. Send fewer at a time."))
+    Refusal::Malformed(format!(
+        "The reply has over {MAX_HUNKS} blocks or hunks. Send fewer at a time."
+    ))
 }
 
 /// Applies every hunk, or none.
@@ -124,8 +126,14 @@ impl<'a> Plan<'a> {
     fn clash(&self, old: &Range<usize>) -> Option<Part> {
         let key = (old.start, old.end);
         let neighbours = [self.splices.range(..key).next_back(), self.splices.range(key..).next()];
-        let overlaps = |&(start, end): &(usize, usize)| (start, end) == key || start < old.end && old.start < end;
-        neighbours.into_iter().flatten().find(|(other, _)| overlaps(other)).map(|(_, (part, _))| *part)
+        let overlaps = |&(start, end): &(usize, usize)| {
+            (start, end) == key || start < old.end && old.start < end
+        };
+        neighbours
+            .into_iter()
+            .flatten()
+            .find(|(other, _)| overlaps(other))
+            .map(|(_, (part, _))| *part)
     }
 
     fn render(&self, source: &Source<'_>) -> Result<String, Refusal> {

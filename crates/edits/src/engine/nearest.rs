@@ -33,7 +33,11 @@ pub(super) fn describe(source: &Source<'_>, hunk: &Hunk<'_>, problem: Problem) -
     Mismatch { part: hunk.part, problem, nearest: shown }
 }
 
-fn not_found(source: &Source<'_>, hunk: &Hunk<'_>, old: &[&str]) -> (Problem, Vec<(usize, String)>) {
+fn not_found(
+    source: &Source<'_>,
+    hunk: &Hunk<'_>,
+    old: &[&str],
+) -> (Problem, Vec<(usize, String)>) {
     let new = hunk.new_lines();
     if new.iter().any(|line| line.contains(char::is_alphanumeric))
         && let [at] = source.find(&new, Reading::Exact).take(2).collect::<Vec<_>>()[..]
@@ -42,9 +46,14 @@ fn not_found(source: &Source<'_>, hunk: &Hunk<'_>, old: &[&str]) -> (Problem, Ve
         return (Problem::AlreadyApplied(at + 1), numbered(source, at..at + new.len()));
     }
     let start = likeliest_start(source, old);
-    let differs = |&row: &usize| start.is_none_or(|start| !source.matches_at(start + row, &old[row..=row], Reading::Typography));
+    let differs = |&row: &usize| {
+        start.is_none_or(|start| {
+            !source.matches_at(start + row, &old[row..=row], Reading::Typography)
+        })
+    };
     let row = (0..old.len()).find(differs).unwrap_or(0);
-    let shown = start.map(|start| numbered(source, (start + row).saturating_sub(3)..start + old.len() + 2));
+    let shown =
+        start.map(|start| numbered(source, (start + row).saturating_sub(3)..start + old.len() + 2));
     let line = old.get(row).map_or_else(String::new, |line| excerpt(line.trim()));
     (Problem::NotFound(line), shown.unwrap_or_default())
 }
@@ -52,7 +61,9 @@ fn not_found(source: &Source<'_>, hunk: &Hunk<'_>, old: &[&str]) -> (Problem, Ve
 /// The start on which most of `old` agrees, or else the one that shares most words with it.
 fn likeliest_start(source: &Source<'_>, old: &[&str]) -> Option<usize> {
     let mut votes: HashMap<usize, usize> = HashMap::default();
-    for (row, line) in old.iter().enumerate().filter(|(_, line)| line.contains(char::is_alphanumeric)) {
+    for (row, line) in
+        old.iter().enumerate().filter(|(_, line)| line.contains(char::is_alphanumeric))
+    {
         let places: Vec<usize> = source.find(&[line], Reading::Typography).take(COMMON).collect();
         for at in &places {
             *votes.entry(at.saturating_sub(row)).or_default() += COMMON / places.len();
@@ -61,9 +72,17 @@ fn likeliest_start(source: &Source<'_>, old: &[&str]) -> Option<usize> {
     let voted = votes.into_iter().max_by_key(|&(start, votes)| (votes, Reverse(start)));
     voted.map(|(start, _)| start).or_else(|| {
         let (row, line) = old.iter().enumerate().find(|(_, line)| !is_blank(line))?;
-        let words: Vec<&str> = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(8).collect();
+        let words: Vec<&str> = line
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .take(8)
+            .collect();
         let shared = |at: usize| -> usize {
-            words.iter().filter(|word| source.line(at).contains(**word)).map(|word| word.len()).sum()
+            words
+                .iter()
+                .filter(|word| source.line(at).contains(**word))
+                .map(|word| word.len())
+                .sum()
         };
         let (score, Reverse(at)) = (0..source.len()).map(|at| (shared(at), Reverse(at))).max()?;
         (score > 0).then(|| at.saturating_sub(row))

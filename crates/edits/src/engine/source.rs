@@ -21,13 +21,16 @@ pub(crate) enum Reading {
 }
 
 impl Reading {
-    pub const ALL: [Self; 4] = [Self::Exact, Self::TrailingSpace, Self::Indentation, Self::Typography];
+    pub const ALL: [Self; 4] =
+        [Self::Exact, Self::TrailingSpace, Self::Indentation, Self::Typography];
 
     pub fn key(self, line: &str) -> Cow<'_, str> {
         match self {
             Self::Exact => line.into(),
             Self::TrailingSpace => line.trim_end().into(),
-            Self::Typography if !line.is_ascii() || line.trim().contains('\t') => fold(line.trim()).into(),
+            Self::Typography if !line.is_ascii() || line.trim().contains('\t') => {
+                fold(line.trim()).into()
+            }
             Self::Indentation | Self::Typography => line.trim().into(),
         }
     }
@@ -44,7 +47,9 @@ fn fold(line: &str) -> String {
             '\u{2018}'..='\u{201b}' => plain.push('\''),
             '\u{201c}'..='\u{201f}' => plain.push('"'),
             '\u{2010}'..='\u{2015}' | '\u{2212}' => plain.push('-'),
-            '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => plain.push(' '),
+            '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => {
+                plain.push(' ')
+            }
             '\u{2026}' => plain.push_str("..."),
             '\t' => plain.push_str("    "),
             c => plain.push(c),
@@ -98,7 +103,13 @@ pub(crate) struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(target: EditTarget<'a>, document: &'a Document<'a>) -> Self {
         let file_type = FileType::of(target.path);
-        Self { target, document, file_type, indexes: Default::default(), indent_style: OnceCell::new() }
+        Self {
+            target,
+            document,
+            file_type,
+            indexes: Default::default(),
+            indent_style: OnceCell::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -116,12 +127,19 @@ impl<'a> Source<'a> {
 
     pub fn matches_at(&self, start: usize, lines: &[&str], reading: Reading) -> bool {
         let here = self.document.lines.get(start..).and_then(|rest| rest.get(..lines.len()));
-        here.is_some_and(|here| here.iter().zip(lines).all(|(a, b)| reading.key(a.text) == reading.key(b)))
+        here.is_some_and(|here| {
+            here.iter().zip(lines).all(|(a, b)| reading.key(a.text) == reading.key(b))
+        })
     }
 
     /// Where `lines` start, in order. This goes by hashes: confirm a place with `matches_at`.
-    pub fn find(&self, lines: &[&str], reading: Reading) -> impl Iterator<Item = usize> + use<'_, 'a> {
-        let index = self.indexes[reading as usize].get_or_init(|| Index::new(self.document, reading));
+    pub fn find(
+        &self,
+        lines: &[&str],
+        reading: Reading,
+    ) -> impl Iterator<Item = usize> + use<'_, 'a> {
+        let index =
+            self.indexes[reading as usize].get_or_init(|| Index::new(self.document, reading));
         let (mut wanted, mut scale) = (0, 1_u64);
         // Only the places of the rarest line need a look.
         let (mut fewest, mut first, mut offset) = (usize::MAX, self.len(), 0);
@@ -139,7 +157,10 @@ impl<'a> Source<'a> {
             .filter_map(move |at| at.checked_sub(offset))
             .filter(move |&start| {
                 let before = index.prefixes[start].wrapping_mul(scale);
-                index.prefixes.get(start + length).is_some_and(|end| end.wrapping_sub(before) == wanted)
+                index
+                    .prefixes
+                    .get(start + length)
+                    .is_some_and(|end| end.wrapping_sub(before) == wanted)
             })
     }
 

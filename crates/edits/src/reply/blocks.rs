@@ -18,7 +18,11 @@ fn marker(line: &str, marks: [char; 2], word: &str) -> Option<usize> {
     let count = line.len() - rest.len();
     let rest = rest.trim_matches([' ', '>', ':']);
     // `--- search` is a diff's header, and `---- Search` a heading.
-    let named = if mark == marks[0] { count >= 3 && rest.eq_ignore_ascii_case(word) } else { count >= 4 && rest == word };
+    let named = if mark == marks[0] {
+        count >= 3 && rest.eq_ignore_ascii_case(word)
+    } else {
+        count >= 4 && rest == word
+    };
     named.then_some(count)
 }
 
@@ -38,7 +42,11 @@ pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<
     while let Some(line) = lines.next() {
         let part = Part::Block(hunks.len() + 1);
         if is_search_marker(line) {
-            if let Some(path) = heading.take().and_then(path_line).filter(|path| !same_file(path, source.target.path)) {
+            if let Some(path) = heading
+                .take()
+                .and_then(path_line)
+                .filter(|path| !same_file(path, source.target.path))
+            {
                 return Err(super::other_file(path, source));
             }
             if hunks.len() == MAX_HUNKS {
@@ -61,7 +69,9 @@ pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<
 
 fn is_marker_start(line: &str) -> bool {
     let line = line.trim();
-    let is_start = |mark| line.starts_with(mark) && "SEARCH".starts_with(line.trim_start_matches(mark).trim_start());
+    let is_start = |mark| {
+        line.starts_with(mark) && "SEARCH".starts_with(line.trim_start_matches(mark).trim_start())
+    };
     is_start('<') || is_start('-') && line != "---" || matches!(line, "`" | "``")
 }
 
@@ -88,7 +98,12 @@ fn body<'a>(lines: &mut std::str::Lines<'a>, part: Part) -> Result<Vec<&'a str>,
 
 /// Which line divides old from new. Underlines and conflict markers look the same, so the file
 /// decides: the old lines run on for as long as the file has them.
-fn divider(opening: &str, body: &[&str], part: Part, source: &Source<'_>) -> Result<usize, Refusal> {
+fn divider(
+    opening: &str,
+    body: &[&str],
+    part: Part,
+    source: &Source<'_>,
+) -> Result<usize, Refusal> {
     let width = marker(opening, ['<', '-'], "SEARCH").unwrap_or(7);
     let length = |at: usize| body[at].trim().len();
     let is_rule = |&at: &usize| {
@@ -105,14 +120,29 @@ fn divider(opening: &str, body: &[&str], part: Part, source: &Source<'_>) -> Res
         [only] => return Ok(only),
         _ => {}
     }
-    let unclear = || malformed(part, "has several ======= lines, and the file does not show which one divides it");
-    let in_file = |&&at: &&usize| if at == 0 { source.document.is_blank() } else { source.reading_for(&body[..at]).is_some() };
-    let at = *rules.iter().take(MAX_DIVIDERS).take_while(|at| **at == 0 || in_file(at)).last().filter(in_file).ok_or_else(unclear)?;
+    let unclear = || {
+        malformed(
+            part,
+            "has several ======= lines, and the file does not show which one divides it",
+        )
+    };
+    let in_file = |&&at: &&usize| {
+        if at == 0 { source.document.is_blank() } else { source.reading_for(&body[..at]).is_some() }
+    };
+    let at = *rules
+        .iter()
+        .take(MAX_DIVIDERS)
+        .take_while(|at| **at == 0 || in_file(at))
+        .last()
+        .filter(in_file)
+        .ok_or_else(unclear)?;
     let more_follow = rules.last() != Some(&at);
     let file_goes_on = source.reading_for(&body[..=at]).is_some();
     // A spare divider must not end up in the file as if it were an underline.
     let is_spare = |&rule: &usize| {
-        rule > at && !source.has_line(body[rule]) && (source.file_type.is_code() || rule + 1 == body.len() || rule == at + 1)
+        rule > at
+            && !source.has_line(body[rule])
+            && (source.file_type.is_code() || rule + 1 == body.len() || rule == at + 1)
     };
     if more_follow && file_goes_on || rules.iter().any(is_spare) {
         return Err(unclear());

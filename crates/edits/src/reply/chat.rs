@@ -6,37 +6,126 @@ use crate::text::{excerpt, is_blank};
 
 /// How a model starts to say that it will not or cannot do the task.
 const DECLINES: &[&str] = &[
-    "i'm sorry", "i am sorry", "sorry, i", "sorry, but", "i apologi", "my apologies", "apologies,",
-    "i can't", "i cannot", "i can not", "i won't", "i will not", "i'm unable", "i am unable",
-    "i'm not able", "i am not able", "i'm afraid", "i'm not sure", "i don't ", "i do not ",
-    "i need ", "i'd need", "i would need", "i'll need", "i must decline", "i couldn't",
-    "i could not", "unfortunately, i", "unfortunately i", "as an ai", "as a language model",
-    "could you", "can you ", "please provide", "please share", "please paste", "please clarify",
-    "it looks like you", "it seems you", "to help with", "before i ",
+    "i'm sorry",
+    "i am sorry",
+    "sorry, i",
+    "sorry, but",
+    "i apologi",
+    "my apologies",
+    "apologies,",
+    "i can't",
+    "i cannot",
+    "i can not",
+    "i won't",
+    "i will not",
+    "i'm unable",
+    "i am unable",
+    "i'm not able",
+    "i am not able",
+    "i'm afraid",
+    "i'm not sure",
+    "i don't ",
+    "i do not ",
+    "i need ",
+    "i'd need",
+    "i would need",
+    "i'll need",
+    "i must decline",
+    "i couldn't",
+    "i could not",
+    "unfortunately, i",
+    "unfortunately i",
+    "as an ai",
+    "as a language model",
+    "could you",
+    "can you ",
+    "please provide",
+    "please share",
+    "please paste",
+    "please clarify",
+    "it looks like you",
+    "it seems you",
+    "to help with",
+    "before i ",
 ];
 
 /// How a provider's failure starts when it is passed on as if it were the answer.
 const ERRORS: &[&str] = &[
-    "error: ", "api error", "fatal: ", "rate limit ", "request failed", "request timed out",
-    "internal server error", "service unavailable", "bad gateway", "too many requests",
-    "invalid api key", "not logged in", "credit balance", "quota exceeded", "you've hit your",
-    "you have exceeded", "you exceeded", "an error occurred", "execution error", "401 unauthorized",
-    "429 too many", "500 internal", "502 bad", "503 service", "{\"error\":{", "{\"error\": {",
+    "error: ",
+    "api error",
+    "fatal: ",
+    "rate limit ",
+    "request failed",
+    "request timed out",
+    "internal server error",
+    "service unavailable",
+    "bad gateway",
+    "too many requests",
+    "invalid api key",
+    "not logged in",
+    "credit balance",
+    "quota exceeded",
+    "you've hit your",
+    "you have exceeded",
+    "you exceeded",
+    "an error occurred",
+    "execution error",
+    "401 unauthorized",
+    "429 too many",
+    "500 internal",
+    "502 bad",
+    "503 service",
+    "{\"error\":{",
+    "{\"error\": {",
     "{\"type\":\"error\"",
 ];
 
-const ASSENTS: &[&str] = &["sure", "certainly", "of course", "okay", "ok", "absolutely", "done", "got it"];
+const ASSENTS: &[&str] =
+    &["sure", "certainly", "of course", "okay", "ok", "absolutely", "done", "got it"];
 const PRESENTS: &[&str] = &[
-    "here is", "here's", "here are", "here you go", "below is", "i've ", "i have ", "i'll ",
-    "i updated", "i changed", "i added", "i made", "the updated", "the new ", "the complete",
-    "the full ", "the revised", "the corrected", "updated ",
+    "here is",
+    "here's",
+    "here are",
+    "here you go",
+    "below is",
+    "i've ",
+    "i have ",
+    "i'll ",
+    "i updated",
+    "i changed",
+    "i added",
+    "i made",
+    "the updated",
+    "the new ",
+    "the complete",
+    "the full ",
+    "the revised",
+    "the corrected",
+    "updated ",
 ];
 const SUBJECTS: &[&str] = &[
-    "file", "code", "updated", "version", "content", "change", "readme", "document", "requested",
-    "you go", "result", "revised", "diff", "patch", "edit",
+    "file",
+    "code",
+    "updated",
+    "version",
+    "content",
+    "change",
+    "readme",
+    "document",
+    "requested",
+    "you go",
+    "result",
+    "revised",
+    "diff",
+    "patch",
+    "edit",
 ];
 const SIGN_OFFS: &[&str] = &[
-    "let me know if", "tell me if you", "i hope this helps", "hope this helps", "would you like me",
+    "let me know if",
+    "tell me if you",
+    "i hope this helps",
+    "hope this helps",
+    "would you like me",
 ];
 
 fn plain(line: &str) -> String {
@@ -53,7 +142,9 @@ pub(crate) fn declined(reply: &str) -> Option<Refusal> {
     let first = lines.next()?;
     let (start, more) = (plain(first), lines.take(12).count());
     // `error: true` is a line of YAML.
-    let is_error = starts_with_any(&start, ERRORS) && more < 3 && !(first.starts_with("error: ") && (more > 0 || start.split(' ').count() < 4));
+    let is_error = starts_with_any(&start, ERRORS)
+        && more < 3
+        && !(first.starts_with("error: ") && (more > 0 || start.split(' ').count() < 4));
     (is_error || starts_with_any(&start, DECLINES) && more < 12)
         .then(|| Refusal::Declined(excerpt(first.trim())))
 }
@@ -62,7 +153,9 @@ pub(crate) fn declined(reply: &str) -> Option<Refusal> {
 pub(crate) fn refuses(line: &str) -> bool {
     let line = plain(line);
     starts_with_any(&line, DECLINES)
-        && ["i can't", "i cannot", "unable to", "i won't", "not able to"].iter().any(|words| line.contains(words))
+        && ["i can't", "i cannot", "unable to", "i won't", "not able to"]
+            .iter()
+            .any(|words| line.contains(words))
 }
 
 /// Whether `line` reads as a sentence, which no line of code does.
@@ -81,7 +174,9 @@ pub(crate) fn is_sentence(line: &str) -> bool {
 /// Whether `line` presents the answer, in words that a document would hardly start with.
 pub(crate) fn is_lead_in(line: &str, source: &Source<'_>) -> bool {
     let text = plain(line);
-    let assents = ASSENTS.iter().any(|word| text.strip_prefix(word).is_some_and(|rest| rest.starts_with(['!', ',', '.'])));
+    let assents = ASSENTS
+        .iter()
+        .any(|word| text.strip_prefix(word).is_some_and(|rest| rest.starts_with(['!', ',', '.'])));
     let name = source.target.path.rsplit('/').next().unwrap_or_default().to_lowercase();
     let presents = starts_with_any(&text, PRESENTS)
         && line.trim_end().ends_with([':', '.', '!'])

@@ -28,7 +28,12 @@ impl<'a> Fence<'a> {
         let info = text.trim_start_matches(mark);
         let length = text.len() - info.len();
         let indent = indent_of(line).len();
-        (length >= 3 && !info.contains(mark)).then(|| Self { indent, mark, length, info: info.trim() })
+        (length >= 3 && !info.contains(mark)).then(|| Self {
+            indent,
+            mark,
+            length,
+            info: info.trim(),
+        })
     }
 
     /// The language, or the extension if the fence names a file.

@@ -7,12 +7,16 @@ fn split<'a>(line: &'a str, separator: &str) -> Option<(usize, &'a str)> {
     let line = line.trim_start_matches(' ');
     let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let number = line[..line.len() - rest.len()].parse().ok()?;
-    let text = rest.strip_prefix(separator).or_else(|| (rest == separator.trim_end()).then_some(""))?;
+    let text =
+        rest.strip_prefix(separator).or_else(|| (rest == separator.trim_end()).then_some(""))?;
     Some((number, text))
 }
 
 pub(crate) fn is_numbered(line: &str) -> bool {
-    SEPARATORS.iter().any(|separator| split(line, separator).is_some_and(|_| !line.trim().bytes().all(|byte| byte.is_ascii_digit())))
+    SEPARATORS.iter().any(|separator| {
+        split(line, separator)
+            .is_some_and(|_| !line.trim().bytes().all(|byte| byte.is_ascii_digit()))
+    })
 }
 
 pub(crate) fn is_on_most(lines: &[&str]) -> bool {
@@ -24,7 +28,9 @@ pub(crate) fn strip<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
     SEPARATORS.iter().find_map(|separator| {
         let (first, _) = split(lines.first()?, separator)?;
         let text = |(offset, line): (usize, &&'a str)| {
-            split(line, separator).filter(|(number, _)| number.checked_sub(offset) == Some(first)).map(|(_, text)| text)
+            split(line, separator)
+                .filter(|(number, _)| number.checked_sub(offset) == Some(first))
+                .map(|(_, text)| text)
         };
         lines.iter().enumerate().map(text).collect()
     })

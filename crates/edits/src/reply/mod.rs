@@ -46,15 +46,20 @@ impl Format {
                 || line.starts_with("--- ")
                 || line.starts_with("+++ ")
                 || chat::is_lead_in(line, source)
-                || (source.file_type.is_code() || !source.document.is_blank()) && chat::is_sentence(line) && !source.has_line(line)
+                || (source.file_type.is_code() || !source.document.is_blank())
+                    && chat::is_sentence(line)
+                    && !source.has_line(line)
         };
         let first = reply.lines().find(|line| !is_wrapping(line)).unwrap_or_default();
-        let format = opened_by(first).filter(|_| !source.file_type.is_patch() && !source.has_line(first));
+        let format =
+            opened_by(first).filter(|_| !source.file_type.is_patch() && !source.has_line(first));
         Some(format.unwrap_or(Self::Whole))
     }
 }
 
 fn other_file(named: &str, source: &Source<'_>) -> Refusal {
     let (named, path) = (crate::text::excerpt(named), source.target.path);
-    Refusal::Malformed(format!("The reply edits {named}, but only {path} may change. Send only its edits."))
+    Refusal::Malformed(format!(
+        "The reply edits {named}, but only {path} may change. Send only its edits."
+    ))
 }

@@ -15,11 +15,13 @@ const MAX_ANCHORS: usize = 8;
 /// Whether `line` shows that a patch starts.
 pub(crate) fn is_opening(line: &str) -> bool {
     let line = line.trim_start_matches(BOM);
-    is_hunk_header(line) || [BEGIN, "*** Update File:", "diff --git "].iter().any(|start| line.starts_with(start))
+    is_hunk_header(line)
+        || [BEGIN, "*** Update File:", "diff --git "].iter().any(|start| line.starts_with(start))
 }
 
 fn is_hunk_header(line: &str) -> bool {
-    line.strip_prefix("@@").is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '-', '.', '@']))
+    line.strip_prefix("@@")
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '-', '.', '@']))
 }
 
 pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<'a>>, Refusal> {
@@ -44,7 +46,8 @@ pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<
     parser.fences.finish()?;
     parser.hunks.retain(|hunk| !hunk.changes_nothing());
     if parser.hunks.is_empty() && !parser.creates {
-        let message = "The patch changes nothing. Start removed lines with - and added lines with +.";
+        let message =
+            "The patch changes nothing. Start removed lines with - and added lines with +.";
         return Err(Refusal::Malformed(message.into()));
     }
     Ok(parser.hunks)
@@ -94,13 +97,27 @@ impl<'a> Parser<'a, '_> {
             self.in_envelope = line.starts_with(BEGIN);
         } else if line.starts_with("new file mode ") {
             self.create()?;
-        } else if ["*** Delete File:", "*** Move to:", "deleted file mode ", "rename to ", "GIT binary patch"].iter().any(|start| line.starts_with(start)) {
+        } else if [
+            "*** Delete File:",
+            "*** Move to:",
+            "deleted file mode ",
+            "rename to ",
+            "GIT binary patch",
+        ]
+        .iter()
+        .any(|start| line.starts_with(start))
+        {
             return Err(only_edits());
         } else if let Some(paths) = line.strip_prefix("diff --git ") {
-            if !self.hunks.is_empty() && !self.lines[self.at..].iter().any(|line| is_hunk_header(line)) {
+            if !self.hunks.is_empty()
+                && !self.lines[self.at..].iter().any(|line| is_hunk_header(line))
+            {
                 return Err(super::other_file(paths, self.source));
             }
-        } else if !self.fences.see(line) && !self.hunks.is_empty() && patch_rows::is_change(line, self.source) {
+        } else if !self.fences.see(line)
+            && !self.hunks.is_empty()
+            && patch_rows::is_change(line, self.source)
+        {
             return Err(Refusal::Malformed(format!(
                 "The line `{}` is outside any hunk. Start each hunk with an @@ line, and each of its lines with a space, - or +.",
                 crate::text::excerpt(line)
@@ -110,7 +127,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn is_file_header(&self, at: usize) -> bool {
-        let starts = |at: usize, start| self.lines.get(at).is_some_and(|line| line.starts_with(start));
+        let starts =
+            |at: usize, start| self.lines.get(at).is_some_and(|line| line.starts_with(start));
         starts(at, "--- ") && starts(at + 1, "+++ ")
     }
 
@@ -119,10 +137,13 @@ impl<'a> Parser<'a, '_> {
         let path = self.source.target.path;
         let is_target = |named: &str| {
             let unprefixed = named.strip_prefix("a/").or_else(|| named.strip_prefix("b/"));
-            same_file(named, path) || unprefixed.is_some_and(|named| same_file(named, path)) || named == diff::label("b", path)
+            same_file(named, path)
+                || unprefixed.is_some_and(|named| same_file(named, path))
+                || named == diff::label("b", path)
         };
         let label = new.trim_start_matches("b/").split('.').next().unwrap_or_default();
-        let is_label = ["new", "modified", "updated", "after", "file", "b"].contains(&label) || new.starts_with('"') && !path.is_ascii();
+        let is_label = ["new", "modified", "updated", "after", "file", "b"].contains(&label)
+            || new.starts_with('"') && !path.is_ascii();
         let is_second_file = self.named.replace(new).is_some_and(|earlier| earlier != new);
         if is_second_file || !(is_target(new) || is_target(old) || is_label) {
             return Err(super::other_file(new, self.source));
@@ -136,7 +157,9 @@ impl<'a> Parser<'a, '_> {
             return Ok(());
         }
         let path = self.source.target.path;
-        Err(Refusal::Malformed(format!("The patch creates {path}, which exists. Send a diff against its current text.")))
+        Err(Refusal::Malformed(format!(
+            "The patch creates {path}, which exists. Send a diff against its current text."
+        )))
     }
 
     /// Rows may follow a file header with no `@@` line.
@@ -171,7 +194,8 @@ impl<'a> Parser<'a, '_> {
             ends_in_newline: self.ends_in_newline,
         };
         self.at = start + patch_rows::read(&body, &mut hunk, self.source)?;
-        hunk.at_end_of_file |= self.lines.get(self.at).is_some_and(|line| line.trim() == "*** End of File");
+        hunk.at_end_of_file |=
+            self.lines.get(self.at).is_some_and(|line| line.trim() == "*** End of File");
         self.hunks.push(hunk);
         Ok(())
     }
@@ -182,36 +206,57 @@ impl<'a> Parser<'a, '_> {
         if self.is_file_header(self.at) {
             // Removing `-- a` and adding `++ b` looks the same.
             let is_rows = self.source.has_line(&line[1..]);
-            let counted_out = || counts.is_some_and(|counts| counts == Counts::of(&self.lines[start..self.at]));
-            return !is_rows || self.at - start < 256 && counted_out() && self.lines.get(self.at + 2).is_some_and(|line| is_hunk_header(line));
+            let counted_out =
+                || counts.is_some_and(|counts| counts == Counts::of(&self.lines[start..self.at]));
+            return !is_rows
+                || self.at - start < 256
+                    && counted_out()
+                    && self.lines.get(self.at + 2).is_some_and(|line| is_hunk_header(line));
         }
         let closes_fence = Fence::parse(line).is_some_and(|fence| {
-            fence.indent == 0 && self.fences.open.is_none_or(|open| open.mark == fence.mark && open.length <= fence.length)
+            fence.indent == 0
+                && self
+                    .fences
+                    .open
+                    .is_none_or(|open| open.mark == fence.mark && open.length <= fence.length)
         });
-        let is_directive = line.strip_prefix("*** ").is_some_and(|rest| ["End ", "Begin ", "Update ", "Add ", "Delete ", "Move "].iter().any(|word| rest.starts_with(word)));
+        let is_directive = line.strip_prefix("*** ").is_some_and(|rest| {
+            ["End ", "Begin ", "Update ", "Add ", "Delete ", "Move "]
+                .iter()
+                .any(|word| rest.starts_with(word))
+        });
         closes_fence || is_directive || is_opening(line)
     }
 }
 
 fn only_edits() -> Refusal {
-    Refusal::Malformed("The patch deletes, moves or replaces a whole file. Send only changes to its lines.".into())
+    Refusal::Malformed(
+        "The patch deletes, moves or replaces a whole file. Send only changes to its lines.".into(),
+    )
 }
 
 /// The path in a `---` or `+++` line, without a time after it.
 fn header_path(line: &str) -> &str {
     let path = line[4..].split('\t').next().unwrap_or_default();
-    let before_note = [" (", "  ", " 19", " 20"].iter().filter_map(|note| path.rfind(note).filter(|&at| !path[at..].contains('/') && path[..at].contains('.'))).min();
+    let before_note = [" (", "  ", " 19", " 20"]
+        .iter()
+        .filter_map(|note| {
+            path.rfind(note).filter(|&at| !path[at..].contains('/') && path[..at].contains('.'))
+        })
+        .min();
     path[..before_note.unwrap_or(path.len())].trim()
 }
 
 /// Puts what an `@@` line says about the place into `hunk`, and gives its counts.
 fn read_header<'a>(header: &'a str, hunk: &mut Hunk<'a>) -> Option<Counts> {
     let text = header.trim_start_matches('@');
-    let (inside, closed) = text.split_once("@@").map_or((text, false), |(inside, _)| (inside, true));
+    let (inside, closed) =
+        text.split_once("@@").map_or((text, false), |(inside, _)| (inside, true));
     let span = |word: Option<&str>, sign: char| -> Option<(usize, usize)> {
         let word = word?.strip_prefix(sign)?;
         let (start, count) = word.split_once(',').unwrap_or((word, "1"));
-        let (start, count) = (start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
+        let (start, count) =
+            (start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
         // An empty span is named by the line before it.
         Some((if count == 0 { start } else { start.saturating_sub(1) }, count))
     };

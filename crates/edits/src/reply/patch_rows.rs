@@ -42,14 +42,19 @@ pub(super) fn is_change(line: &str, source: &Source<'_>) -> bool {
 }
 
 /// Fills in `hunk`, and gives the number of lines that it took. Prose may follow them.
-pub(super) fn read<'a>(body: &Body<'a, '_>, hunk: &mut Hunk<'a>, source: &Source<'_>) -> Result<usize, Refusal> {
+pub(super) fn read<'a>(
+    body: &Body<'a, '_>,
+    hunk: &mut Hunk<'a>,
+    source: &Source<'_>,
+) -> Result<usize, Refusal> {
     let taken = extent(body, hunk, source)?;
     let mut lines = &body.lines[..taken];
     // Empty lines at the end are spacing, unless the header counts them.
     let filled = lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
     let mut seen = Counts::of(&lines[..filled]);
     let spacing = body.counts.and_then(|counts| {
-        let missing = counts.old.checked_sub(seen.old).filter(|missing| filled + missing <= taken)?;
+        let missing =
+            counts.old.checked_sub(seen.old).filter(|missing| filled + missing <= taken)?;
         (counts.new == seen.new + missing).then_some(missing)
     });
     lines = &lines[..filled + spacing.unwrap_or(0)];
@@ -94,8 +99,10 @@ fn extent(body: &Body<'_, '_>, hunk: &Hunk<'_>, source: &Source<'_>) -> Result<u
     let (mut seen, mut complete) = (Counts::default(), false);
     for (at, line) in body.lines.iter().enumerate() {
         let after_gap = at > 0 && body.lines[at - 1].is_empty();
-        let has_sign = line.is_empty() || line.starts_with([' ', '+', '-']) || is_newline_note(line);
-        let is_bullet = line.starts_with("- ") && after_gap && complete && !source.has_line(&line[1..]);
+        let has_sign =
+            line.is_empty() || line.starts_with([' ', '+', '-']) || is_newline_note(line);
+        let is_bullet =
+            line.starts_with("- ") && after_gap && complete && !source.has_line(&line[1..]);
         if is_bullet && !body.enclosed {
             return Ok(at);
         }
@@ -123,13 +130,16 @@ fn restore_first_column<'a>(lines: &[&'a str], hunk: &mut Hunk<'a>, source: &Sou
     let fits = |hunk: &Hunk<'_>| {
         let old = hunk.old_lines();
         hunk.old_start.is_some_and(|start| source.matches_at(start, &old, Reading::TrailingSpace))
-            || [Reading::Exact, Reading::TrailingSpace].iter().any(|&reading| source.find(&old, reading).next().is_some())
+            || [Reading::Exact, Reading::TrailingSpace]
+                .iter()
+                .any(|&reading| source.find(&old, reading).next().is_some())
     };
     if hunk.lines(Sign::Keep).all(is_blank) || fits(hunk) {
         return;
     }
     let mut whole = hunk.clone();
-    for (row, line) in whole.rows.iter_mut().zip(lines.iter().filter(|line| !is_newline_note(line))) {
+    for (row, line) in whole.rows.iter_mut().zip(lines.iter().filter(|line| !is_newline_note(line)))
+    {
         if row.sign == Sign::Keep {
             row.text = line;
         }
@@ -140,15 +150,24 @@ fn restore_first_column<'a>(lines: &[&'a str], hunk: &mut Hunk<'a>, source: &Sou
 }
 
 /// Looks for signs of a cut in a last hunk that nothing closes.
-fn check_end(body: &Body<'_, '_>, seen: Counts, hunk: &mut Hunk<'_>, source: &Source<'_>) -> Result<(), Refusal> {
+fn check_end(
+    body: &Body<'_, '_>,
+    seen: Counts,
+    hunk: &mut Hunk<'_>,
+    source: &Source<'_>,
+) -> Result<(), Refusal> {
     let cut = |how: &str| Err(Refusal::CutOff(format!("{} {how}", hunk.part)));
     let Some(last) = hunk.rows.last().filter(|_| !hunk.changes_nothing()) else {
         return cut("has no changed line");
     };
     let complete = body.counts == Some(seen);
-    let short = body.counts.filter(|counts| !complete && counts.old >= seen.old && counts.new >= seen.new);
+    let short =
+        body.counts.filter(|counts| !complete && counts.old >= seen.old && counts.new >= seen.new);
     if !body.ends_in_newline {
-        let noted = body.lines.last().is_some_and(|line| line.ends_with("at end of file") && is_newline_note(line));
+        let noted = body
+            .lines
+            .last()
+            .is_some_and(|line| line.ends_with("at end of file") && is_newline_note(line));
         let ends_in_context = last.sign == Sign::Keep && !is_blank(last.text) && short.is_none();
         let in_note = !noted && body.lines.last().is_some_and(|line| is_newline_note(line));
         if in_note || !(noted || ends_in_context || complete && last.sign != Sign::Add) {
@@ -156,7 +175,11 @@ fn check_end(body: &Body<'_, '_>, seen: Counts, hunk: &mut Hunk<'_>, source: &So
         }
     }
     let Some(counts) = short else { return Ok(()) };
-    if last.sign != Sign::Keep && counts.old == seen.old && !hunk.at_end_of_file && !source.document.lines.is_empty() {
+    if last.sign != Sign::Keep
+        && counts.old == seen.old
+        && !hunk.at_end_of_file
+        && !source.document.lines.is_empty()
+    {
         return cut("is shorter than its header says");
     }
     let is_context = |row: &&Row<'_>| row.sign == Sign::Keep;

@@ -16,7 +16,8 @@ const QUOTING: &[&str] = &[
 ];
 /// Words that introduce a fence as a demonstration.
 const DEMONSTRATING: &[&str] = &[
-    "usage", "use ", "used ", "using", "example", "run", "test", "call", "output", "print", "install", "try",
+    "usage", "use ", "used ", "using", "example", "run", "test", "call", "output", "print",
+    "install", "try",
 ];
 
 pub(crate) struct Content<'a> {
@@ -58,11 +59,16 @@ pub(crate) fn file<'a>(reply: &'a str, source: &Source<'_>) -> Result<Content<'a
     }
     let body = choose(&blocks, source)?;
     // An empty fence is how to ask for an empty file, but it never wipes one out.
-    if is_blank(body) && !(source.document.is_blank() && source.target.path.ends_with("__init__.py")) {
+    if is_blank(body)
+        && !(source.document.is_blank() && source.target.path.ends_with("__init__.py"))
+    {
         return Err(Refusal::Empty);
     }
     let first = filled(body).next().unwrap_or_default();
-    if let Some(refusal) = chat::declined(body).filter(|_| chat::refuses(first) && !source.has_line(first) || source.file_type.is_code() && chat::is_sentence(first)) {
+    if let Some(refusal) = chat::declined(body).filter(|_| {
+        chat::refuses(first) && !source.has_line(first)
+            || source.file_type.is_code() && chat::is_sentence(first)
+    }) {
         return Err(refusal);
     }
     Ok(Content { text: body, fenced: true })
@@ -85,8 +91,11 @@ fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
     }
     let is_code = source.file_type.is_code();
     let talks = is_code && is_new && chat::is_sentence(first) && first.split(' ').count() > 2;
-    let shares_nothing = || !source.document.is_blank() && !filled(text).any(|line| source.has_line(line));
-    let asks = || text.trim_end().ends_with('?') && filled(text).all(chat::is_sentence) && shares_nothing();
+    let shares_nothing =
+        || !source.document.is_blank() && !filled(text).any(|line| source.has_line(line));
+    let asks = || {
+        text.trim_end().ends_with('?') && filled(text).all(chat::is_sentence) && shares_nothing()
+    };
     if talks && filled(text).all(chat::is_sentence) || asks() {
         return Err(Refusal::Declined(excerpt(first)));
     }
@@ -104,36 +113,65 @@ fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
 fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<bool, Refusal> {
     let Mark { fence, start, end } = marks[0];
     let mut lead = filled(&text[..start]);
-    let names_file = |line: &str| same_file(path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])), source.target.path);
+    let names_file = |line: &str| {
+        same_file(
+            path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])),
+            source.target.path,
+        )
+    };
     let Some(first) = lead.clone().next() else {
         if source.file_type.is_code() || source.file_type.has_tag(fence.tag()) {
             return Ok(true);
         }
         // A document may open with a code block of its own, and then goes on after it.
-        let old_opens_so = source.document.lines.first().is_some_and(|line| line.text == text[start..end].trim_end())
+        let old_opens_so = source
+            .document
+            .lines
+            .first()
+            .is_some_and(|line| line.text == text[start..end].trim_end())
             && text[end..].lines().next().is_none_or(|line| Fence::parse(line).is_none());
-        let goes_on = |last: &Mark<'_>| filled(&text[last.end..]).any(|line| !chat::is_sentence(line) || source.has_line(line));
+        let goes_on = |last: &Mark<'_>| {
+            filled(&text[last.end..]).any(|line| !chat::is_sentence(line) || source.has_line(line))
+        };
         let is_document = source.file_type.has_tag("md");
-        return Ok(!is_document || !old_opens_so && match closing(text, marks, source) {
-            Some(at) => !goes_on(&marks[at]) && (fence.info.is_empty() || fence.length > 3 || at + 1 == marks.len() && (is_blank(&text[marks[at].end..]) || fence.tag().starts_with("text"))),
-            None => true,
-        });
+        return Ok(!is_document
+            || !old_opens_so
+                && match closing(text, marks, source) {
+                    Some(at) => {
+                        !goes_on(&marks[at])
+                            && (fence.info.is_empty()
+                                || fence.length > 3
+                                || at + 1 == marks.len()
+                                    && (is_blank(&text[marks[at].end..])
+                                        || fence.tag().starts_with("text")))
+                    }
+                    None => true,
+                });
     };
     if source.has_line(first) && !names_file(first) {
         return Ok(false);
     }
     if !source.file_type.is_code() {
-        let short = lead.clone().count() <= 3 && lead.clone().all(|line| names_file(line) || chat::is_sentence(line));
-        let announced = lead.any(|line| names_file(line) && !line.starts_with("# ") || chat::is_lead_in(line, source));
+        let short = lead.clone().count() <= 3
+            && lead.clone().all(|line| names_file(line) || chat::is_sentence(line));
+        let announced = lead.any(|line| {
+            names_file(line) && !line.starts_with("# ") || chat::is_lead_in(line, source)
+        });
         let is_document = ["md", "rst"].iter().any(|tag| source.file_type.has_tag(tag));
         // An underline of tildes or backticks is not a fence.
         let is_underline = fence.info.is_empty() && fence.length > 4;
-        return Ok(short && (announced || source.file_type.has_tag(fence.tag()) || !is_document && !is_underline));
+        return Ok(short
+            && (announced
+                || source.file_type.has_tag(fence.tag())
+                || !is_document && !is_underline));
     }
     if chat::is_sentence(first) || chat::is_lead_in(first, source) || lead.clone().all(names_file) {
         return Ok(true);
     }
-    if fence.indent > 0 || QUOTING.iter().any(|opener| text[..start].contains(opener)) && !lead.clone().all(|line| line.starts_with(['#', '*'])) {
+    if fence.indent > 0
+        || QUOTING.iter().any(|opener| text[..start].contains(opener))
+            && !lead.clone().all(|line| line.starts_with(['#', '*']))
+    {
         return Ok(false);
     }
     if lead.any(|line| line.contains(['=', '{', ';']) || line.starts_with([' ', '\t'])) {
@@ -143,7 +181,11 @@ fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<boo
 }
 
 /// Splits a wrapped reply into its outer blocks. There is at least one.
-fn split<'a>(text: &'a str, mut marks: &[Mark<'a>], source: &Source<'_>) -> Result<Vec<Block<'a>>, Refusal> {
+fn split<'a>(
+    text: &'a str,
+    mut marks: &[Mark<'a>],
+    source: &Source<'_>,
+) -> Result<Vec<Block<'a>>, Refusal> {
     let mut blocks = Vec::new();
     let mut at = 0;
     while let Some(open) = marks.first() {
@@ -155,7 +197,8 @@ fn split<'a>(text: &'a str, mut marks: &[Mark<'a>], source: &Source<'_>) -> Resu
     }
     // What looked like the end may open an inner block in which the reply was cut.
     let rest = &text[at..];
-    let follows_directly = rest.lines().next().is_some_and(|line| !is_blank(line) && !chat::is_sentence(line));
+    let follows_directly =
+        rest.lines().next().is_some_and(|line| !is_blank(line) && !chat::is_sentence(line));
     let last_body = blocks.last().map_or("", |block| block.body);
     if follows_directly && (!source.file_type.is_code() || is_inside_quote(last_body)) {
         return Err(unclosed());
@@ -166,16 +209,21 @@ fn split<'a>(text: &'a str, mut marks: &[Mark<'a>], source: &Source<'_>) -> Resu
 /// Which of `marks` closes the first. Models nest fences of one length, which Markdown forbids.
 fn closing(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Option<usize> {
     let outer = marks[0];
-    let mut rivals = (1..marks.len()).filter(|&at| outer.fence.is_matched_by(&marks[at].fence)).peekable();
+    let mut rivals =
+        (1..marks.len()).filter(|&at| outer.fence.is_matched_by(&marks[at].fence)).peekable();
     while let Some(at) = rivals.next() {
         let mark = marks[at];
         if mark.fence.info.is_empty() {
             let Some(next) = rivals.peek().map(|&next| marks[next]) else { return Some(at) };
             if mark.fence.length == outer.fence.length {
                 let between = &text[mark.end..next.start];
-                let introduces = filled(between).next_back().is_none_or(|line| line.trim_end().ends_with(':'))
-                    && (between.starts_with(['\n', '\r']) || filled(between).all(chat::is_sentence));
-                let in_code = source.file_type.is_code() && at < 64 && !is_inside_quote(&text[outer.end..mark.start]);
+                let introduces =
+                    filled(between).next_back().is_none_or(|line| line.trim_end().ends_with(':'))
+                        && (between.starts_with(['\n', '\r'])
+                            || filled(between).all(chat::is_sentence));
+                let in_code = source.file_type.is_code()
+                    && at < 64
+                    && !is_inside_quote(&text[outer.end..mark.start]);
                 if !next.fence.info.is_empty() || introduces || in_code {
                     return Some(at);
                 }
@@ -190,23 +238,41 @@ fn closing(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Option<usize>
 fn is_inside_quote(code: &str) -> bool {
     let count = |token: &str| code.matches(token).count();
     ["\"\"\"", "'''", "\"", "`"].iter().any(|quote| count(quote) % 2 == 1)
-        || [("/*", "*/"), ("<!--", "-->"), ("{-", "-}"), ("(*", "*)"), ("[[", "]]"), ("=begin", "=end")]
-            .iter()
-            .any(|(open, close)| code.rfind(open) > code.rfind(close))
+        || [
+            ("/*", "*/"),
+            ("<!--", "-->"),
+            ("{-", "-}"),
+            ("(*", "*)"),
+            ("[[", "]]"),
+            ("=begin", "=end"),
+        ]
+        .iter()
+        .any(|(open, close)| code.rfind(open) > code.rfind(close))
         || code.contains("<<")
 }
 
 /// The block that is the file. The others must be in another language or be demonstrations.
 fn choose<'a>(blocks: &[Block<'a>], source: &Source<'_>) -> Result<&'a str, Refusal> {
     let file_type = &source.file_type;
-    let named = |block: &Block<'_>| filled(block.lead).next_back().and_then(path_line).map(|path| same_file(path, source.target.path));
-    let mut candidates: Vec<&Block<'a>> = blocks.iter().filter(|block| !file_type.rejects_tag(block.fence.tag()) && named(block) != Some(false)).collect();
+    let named = |block: &Block<'_>| {
+        filled(block.lead)
+            .next_back()
+            .and_then(path_line)
+            .map(|path| same_file(path, source.target.path))
+    };
+    let mut candidates: Vec<&Block<'a>> = blocks
+        .iter()
+        .filter(|block| !file_type.rejects_tag(block.fence.tag()) && named(block) != Some(false))
+        .collect();
     if candidates.iter().any(|block| file_type.has_tag(block.fence.tag())) {
-        candidates.retain(|block| file_type.has_tag(block.fence.tag()) || block.fence.info.is_empty());
+        candidates
+            .retain(|block| file_type.has_tag(block.fence.tag()) || block.fence.info.is_empty());
     }
     let demonstrates = |block: &&Block<'_>| {
         let lead = filled(block.lead).next_back().unwrap_or_default().to_lowercase();
-        let is_revision = ["updated", "corrected", "fixed", "final", "complete", "full", "version"].iter().any(|word| lead.contains(word));
+        let is_revision = ["updated", "corrected", "fixed", "final", "complete", "full", "version"]
+            .iter()
+            .any(|word| lead.contains(word));
         !is_revision && DEMONSTRATING.iter().any(|word| lead.contains(word))
     };
     match candidates[..] {
