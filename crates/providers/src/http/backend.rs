@@ -1,0 +1,252 @@
+//! One attempt over HTTP, in whichever dialect the provider speaks.
+
+use std::collections::HashMap;
+use std::num::NonZeroU64;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use depute_protocol::{FailureClass, Message, Turn, Usage};
+use futures_util::{Stream, StreamExt};
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use sse_stream::SseByteStream;
+
+use super::transport::{MAX_REPLY_BYTES, Transport, read_body};
+use super::wire::{self, Body, Decoded, Decoder, Dialect, Omit, Request};
+use super::{Flavor, anthropic, chat, errors, local, responses};
+use crate::{Api, Backend, Call, Failure, ProviderSettings, Reply, Served, estimate_prompt_tokens, locked};
+
+pub(super) struct HttpBackend {
+    provider_id: String,
+    dialect: &'static dyn Dialect,
+    flavor: Flavor,
+    transport: Transport,
+    limit: Option<u64>,
+    has_configured_window: bool,
+    /// What each model has been seen to reject.
+    omissions: Mutex<HashMap<String, Omit>>,
+}
+
+#[async_trait]
+impl Backend for HttpBackend {
+    async fn call(&self, call: Call<'_>) -> Result<Reply, Failure> {
+        let mut request = Request {
+            call,
+            provider_id: &self.provider_id,
+            flavor: self.flavor,
+            limit: self.limit,
+            omit: locked(&self.omissions).get(call.model).copied().unwrap_or_default(),
+            tag: self.dialect.tag(),
+        };
+        let response = self.send(&mut request).await?;
+        let mut decoder = self.dialect.decoder();
+        let end = read_reply(response, decoder.as_mut(), &call).await;
+        let usage = decoder.usage();
+        let checked = async {
+            let how = end?;
+            let decoded = decoder.finish().unwrap_or_else(|| Err(errors::dropped(&how)))?;
+            if let Some(usage) = usage {
+                self.check_whole(&call, &decoded, usage).await?;
+            }
+            Ok(decoded)
+        };
+        let Decoded { text, calls, native, cost_usd, .. } =
+            checked.await.map_err(|failure: Failure| failure.with_usage(usage))?;
+        let turn = Turn { text, calls, native: request.keep(native) };
+        Ok(Reply { turn, usage, cost_usd, model: None })
+    }
+
+    async fn probe(&self, model: Option<&str>) -> Result<Served, Failure> {
+        let mut served = match self.flavor {
+            Flavor::Ollama => local::ollama(&self.transport, model).await?,
+            Flavor::LmStudio => local::lm_studio(&self.transport, model).await?,
+            _ => return local::llama_server(&self.transport, model).await,
+        };
+        if !self.has_configured_window {
+            served.context_window.get_or_insert(local::DEFAULT_WINDOW);
+        }
+        Ok(served)
+    }
+}
+
+impl HttpBackend {
+    pub fn new(
+        provider_id: &str,
+        api: Api,
+        flavor: Flavor,
+        transport: Transport,
+        settings: &ProviderSettings,
+    ) -> Self {
+        Self {
+            provider_id: provider_id.to_owned(),
+            dialect: match api {
+                Api::OpenAiChat => &chat::Chat,
+                Api::OpenAiResponses => &responses::Responses,
+                Api::Anthropic => &anthropic::Anthropic,
+            },
+            flavor,
+            transport,
+            limit: settings.max_output_tokens.map(NonZeroU64::get),
+            has_configured_window: settings.context_window.is_some(),
+            omissions: Mutex::default(),
+        }
+    }
+
+    /// Sends the request, and again without any optional part that the server rejects by name. A
+    /// rejected request costs nothing, and no catalogue knows every server.
+    async fn send(&self, request: &mut Request<'_>) -> Result<Response, Failure> {
+        let headers = self.headers();
+        loop {
+            let failure = match self.transport.post(Body::of(self.dialect, request), &headers).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+            request.omit = omit_rejected(request, &failure).ok_or(failure)?;
+            // Native turns are rejected for one conversation's sake, not for the model's.
+            let lasting = Omit { native: false, ..request.omit };
+            locked(&self.omissions).insert(request.call.model.to_owned(), lasting);
+        }
+    }
+
+    fn headers(&self) -> Vec<(&str, &str)> {
+        let names = [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")];
+        let value = |(header, name)| Some((header, self.transport.environment().get(name)?));
+        names.into_iter().filter(|_| self.flavor == Flavor::Openai).filter_map(value).collect()
+    }
+
+    /// Catches the servers that cut a prompt or a reply and say nothing.
+    async fn check_whole(
+        &self,
+        call: &Call<'_>,
+        decoded: &Decoded,
+        usage: Usage,
+    ) -> Result<(), Failure> {
+        let total = usage.prompt_tokens() + usage.output_tokens;
+        let fills = |window: Option<u64>| window.is_some_and(|window| total + 1 >= window);
+        if matches!(self.flavor, Flavor::Ollama | Flavor::LmStudio) {
+            let expected = estimate_prompt_tokens(call.prompt);
+            let lost_most = expected > 1024 && usage.prompt_tokens() < expected / 3;
+            if lost_most || fills(call.context_window) {
+                let message = "the server dropped part of the prompt to fit its window";
+                return Err(Failure::new(FailureClass::ContextTooLong, message));
+            }
+        }
+        if decoded.hides_cut_off {
+            // llama-server's windows are multiples of 256, so most replies need no question.
+            let window = if (total + 1) % 256 <= 1 {
+                let served = local::llama_server(&self.transport, Some(call.model)).await;
+                served.ok().and_then(|served| served.context_window)
+            } else {
+                None
+            };
+            let reached_limit = self.limit.is_some_and(|limit| usage.output_tokens >= limit);
+            if reached_limit || fills(window.or(call.context_window)) {
+                return Err(wire::cut_off());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What to leave out next, if `failure` blames an optional part that `request` has.
+fn omit_rejected(request: &Request<'_>, failure: &Failure) -> Option<Omit> {
+    const HISTORY: &[&str] = &["bound to a different", "signature", "encrypted", "rs_", "messages"];
+    const EFFORT: &[&str] = &["effort", "output_config", "reasoning", "think"];
+    const EXTRAS: &[&str] =
+        &["stream_options", "cache_control", "prompt_cache", "provideroptions", "encrypted"];
+
+    if failure.class != FailureClass::BadRequest {
+        return None;
+    }
+    let message = failure.message.to_lowercase();
+    let blames = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
+    let replays = request.call.prompt.messages.iter().any(
+        |message| matches!(message, Message::Assistant(turn) if request.native(turn).is_some()),
+    );
+    let omit = request.omit;
+    if replays && blames(HISTORY) {
+        Some(Omit { native: true, ..omit })
+    } else if request.effort().is_some() && blames(EFFORT) {
+        Some(Omit { effort: true, ..omit })
+    } else if !omit.extras && blames(EXTRAS) {
+        Some(Omit { extras: true, ..omit })
+    } else {
+        None
+    }
+}
+
+/// Feeds the reply to `decoder`, and says how it ended.
+async fn read_reply(
+    response: Response,
+    decoder: &mut dyn Decoder,
+    call: &Call<'_>,
+) -> Result<String, Failure> {
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+    match content_type.unwrap_or_default() {
+        kind if kind.contains("html") => {
+            Err(Failure::new(FailureClass::BadOutput, "the answer is a web page, not an API's")
+                .with_remedy("check `base_url`, and any proxy on the way"))
+        }
+        kind if kind.contains("json") => {
+            take(&read_body(response, MAX_REPLY_BYTES).await?, decoder, call)?;
+            Ok(NO_STOP_REASON.to_owned())
+        }
+        _ => {
+            let chunks = response.bytes_stream().map(|chunk| chunk.map_err(errors::cause));
+            read_events(chunks, decoder, call).await
+        }
+    }
+}
+
+const NO_STOP_REASON: &str = "it ended with no stop reason";
+
+async fn read_events<B: bytes::Buf + Send + 'static>(
+    chunks: impl Stream<Item = Result<B, String>> + Send + 'static,
+    decoder: &mut dyn Decoder,
+    call: &Call<'_>,
+) -> Result<String, Failure> {
+    let mut received = 0;
+    let bounded = chunks.map(move |chunk| {
+        let chunk = chunk.map_err(|cause| errors::dropped(&cause))?;
+        received += chunk.remaining();
+        if received > MAX_REPLY_BYTES { Err(errors::too_large(MAX_REPLY_BYTES)) } else { Ok(chunk) }
+    });
+    let mut events = Box::pin(SseByteStream::new(bounded));
+    while let Some(event) = events.next().await {
+        let data = match event {
+            Ok(event) => event.data.unwrap_or_default(),
+            Err(sse_stream::Error::Body(error)) => match error.downcast::<Failure>() {
+                Ok(failure) if failure.class != FailureClass::CutOff => return Err(*failure),
+                _ => return Ok("the connection was lost".to_owned()),
+            },
+            Err(error) => return Err(unreadable(&error)),
+        };
+        let data = data.trim();
+        if data == "[DONE]" || (!data.is_empty() && take(data.as_bytes(), decoder, call)?) {
+            // A connection is used again only if its body was read to the end.
+            let rest = async move { while events.next().await.is_some() {} };
+            tokio::spawn(tokio::time::timeout(Duration::from_secs(1), rest));
+            break;
+        }
+    }
+    Ok(NO_STOP_REASON.to_owned())
+}
+
+/// Gives the decoder one event, and says whether it was the last. Skipping an event that cannot be
+/// read would leave a hole in the text.
+fn take(json: &[u8], decoder: &mut dyn Decoder, call: &Call<'_>) -> Result<bool, Failure> {
+    let event: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
+    if !event.is_object() {
+        return Err(unreadable(&"it is not a JSON object"));
+    }
+    let error = errors::inside(&event);
+    let is_last = decoder.take(event, call);
+    error.map_or(Ok(is_last), Err)
+}
+
+fn unreadable(why: &dyn std::fmt::Display) -> Failure {
+    Failure::new(FailureClass::BadOutput, format!("the reply cannot be read: {why}"))
+        .with_remedy("check that `api` and `base_url` match the server")
+}

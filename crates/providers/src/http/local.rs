@@ -1,0 +1,121 @@
+//! Asking a local server which model it has, and how large a window.
+
+use depute_protocol::FailureClass;
+use reqwest::Url;
+use serde_json::Value;
+
+use super::transport::Transport;
+use super::wire::{count, list, text};
+use crate::{Failure, Served};
+
+pub(super) const OLLAMA_PORT: u16 = 11434;
+/// What Ollama and LM Studio give a model that they load on demand, on the smallest machines.
+pub(super) const DEFAULT_WINDOW: u64 = 4096;
+
+/// `OLLAMA_HOST` may lack its scheme, host or port, and is often the address to listen on.
+pub(super) fn ollama_address(value: &str) -> Option<Url> {
+    let value = value.trim_matches(['"', '\'']);
+    let mut url = if value.contains("://") {
+        super::web_address(value)?
+    } else {
+        let host = if value.starts_with(':') { "127.0.0.1" } else { "" };
+        // Under this scheme no port is the default, so a port of 80 is kept.
+        let port = Url::parse(&format!("tcp://{host}{value}")).ok()?.port();
+        let mut url = super::web_address(&format!("http://{host}{value}"))?;
+        url.set_port(port.or(Some(OLLAMA_PORT))).ok()?;
+        url
+    };
+    if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
+        url.set_host(Some("127.0.0.1")).ok()?;
+    }
+    Some(url)
+}
+
+/// A model that a server offers.
+struct Offer<'a> {
+    id: &'a str,
+    is_loaded: bool,
+    window: Option<u64>,
+}
+
+pub(super) async fn ollama(server: &Transport, wanted: Option<&str>) -> Result<Served, Failure> {
+    let running = server.get("api/ps").await?;
+    let installed = server.get("api/tags").await?;
+    if installed.get("models").is_none() {
+        return Err(stranger("Ollama"));
+    }
+    // A cloud model is listed like the rest, but is neither local nor free.
+    let models = list(&installed["models"]).iter().filter(|model| {
+        model["remote_host"].is_null() && !text(&model["details"]["family"]).contains("bert")
+    });
+    let offers = models.map(|model| {
+        let loaded = list(&running["models"]).iter().find(|it| it["name"] == model["name"]);
+        let window = loaded.and_then(|loaded| count(&loaded["context_length"]));
+        Offer { id: text(&model["name"]), is_loaded: loaded.is_some(), window }
+    });
+    Ok(choose(offers, wanted))
+}
+
+pub(super) async fn lm_studio(server: &Transport, wanted: Option<&str>) -> Result<Served, Failure> {
+    let listing = server.get("api/v0/models").await?;
+    let models = listing["data"].as_array().ok_or_else(|| stranger("LM Studio"))?;
+    let offers = models.iter().filter(|it| matches!(text(&it["type"]), "llm" | "vlm")).map(|model| {
+        let window = count(&model["loaded_context_length"]);
+        Offer { id: text(&model["id"]), is_loaded: model["state"] == "loaded", window }
+    });
+    Ok(choose(offers, wanted))
+}
+
+pub(super) async fn llama_server(
+    server: &Transport,
+    wanted: Option<&str>,
+) -> Result<Served, Failure> {
+    // Many programs listen on port 8080, and none but this one may be sent a prompt.
+    let props = server.get("props").await?;
+    let settings = props.get("default_generation_settings").ok_or_else(|| stranger("llama-server"))?;
+    let context_window = count(&settings["n_ctx"]).filter(|window| *window > 0);
+    let model = match wanted {
+        Some(model) => Some(model.to_owned()),
+        None => first_listed(&server.get("v1/models").await?),
+    };
+    Ok(Served { model, context_window })
+}
+
+fn first_listed(listing: &Value) -> Option<String> {
+    listing["data"][0]["id"].as_str().map(str::to_owned)
+}
+
+/// The wanted model; or else one that is loaded, one made for code, or the first.
+fn choose<'a>(offers: impl Iterator<Item = Offer<'a>>, wanted: Option<&str>) -> Served {
+    let mut offers = offers.filter(|offer| !offer.id.is_empty());
+    let chosen = match wanted {
+        Some(id) => offers.find(|it| it.id == id || it.id.strip_suffix(":latest") == Some(id)),
+        None => offers
+            .filter(|offer| !offer.id.contains("embed"))
+            .min_by_key(|offer| (!offer.is_loaded, !offer.id.contains("code"))),
+    };
+    Served {
+        model: wanted.or(chosen.as_ref().map(|offer| offer.id)).map(str::to_owned),
+        context_window: chosen.and_then(|offer| offer.window),
+    }
+}
+
+fn stranger(expected: &str) -> Failure {
+    Failure::new(FailureClass::Unreachable, format!("the server there is not {expected}"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ollama_host_is_read_as_ollama_reads_it() {
+        for (value, address) in [
+            ("0.0.0.0", "http://127.0.0.1:11434/"),
+            (":9000", "http://127.0.0.1:9000/"),
+            ("box:80", "http://box/"),
+            ("\"box\"", "http://box:11434/"),
+            ("https://box/ollama", "https://box/ollama"),
+        ] {
+            assert_eq!(super::ollama_address(value).unwrap().as_str(), address);
+        }
+    }
+}

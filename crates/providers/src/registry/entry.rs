@@ -1,0 +1,143 @@
+//! A provider with its config laid over it.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_protocol::{Billing, FailureClass, Tier};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::{Instant, timeout};
+
+use super::health::Health;
+use crate::{
+    Availability, Backend, Description, Environment, Failure, Kind, ModelFacts, Price, Provider,
+    ProviderSettings, Served, Settings, model_facts,
+};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a probe's answer stands. Servers start and stop, and load other models.
+const PROBE_LIFE: Duration = Duration::from_secs(15);
+
+type Probed = (Instant, Result<Served, Failure>);
+
+pub(super) struct Entry {
+    pub about: Description,
+    pub backend: Arc<dyn Backend>,
+    /// Whether config has a table for it.
+    pub is_configured: bool,
+    /// Whether it is on this machine, usable or not. A server that is only probed for may be too.
+    pub is_installed: bool,
+    pub slots: Semaphore,
+    pub health: Health,
+    pub rest_key: String,
+    pub idle_timeout: Option<Duration>,
+    prices: BTreeMap<String, Price>,
+    max_output_tokens: Option<u64>,
+    probes: Mutex<BTreeMap<Option<String>, Probed>>,
+}
+
+impl Entry {
+    pub fn new(provider: Provider, settings: &Settings, environment: &Environment) -> Self {
+        let Provider { description: mut about, backend } = provider;
+        let is_configured = settings.providers.contains_key(&about.id);
+        let unset = ProviderSettings::default();
+        let own = settings.providers.get(&about.id).unwrap_or(&unset);
+        let is_found = !about.probed && !matches!(about.availability, Availability::Missing(_));
+        if about.probed && !is_configured && about.availability.is_on() {
+            about.availability = Availability::On("used if it is running".to_owned());
+        }
+        overlay(&mut about, own);
+
+        let mut digest = DefaultHasher::new();
+        (&about.location, &own.command).hash(&mut digest);
+        about.key_variables.iter().for_each(|name| environment.get(name).hash(&mut digest));
+        Self {
+            is_configured,
+            is_installed: about.kind != Kind::Embedded && (is_found || is_configured),
+            slots: Semaphore::new(about.max_parallel),
+            health: Health::default(),
+            // Too short to say anything about a key.
+            rest_key: format!("{}#{:04x}", about.id, digest.finish() as u16),
+            idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
+            prices: own.prices.clone(),
+            max_output_tokens: own.max_output_tokens.map(NonZeroU64::get),
+            probes: Mutex::default(),
+            about,
+            backend,
+        }
+    }
+
+    /// Whether a role may ask it for `model` by name.
+    pub fn lists(&self, model: &str) -> bool {
+        Tier::ALL.iter().any(|tier| self.about.models.get(*tier) == Some(model))
+            || self.about.other_models.iter().any(|other| other == model)
+            || self.prices.contains_key(model)
+    }
+
+    /// What config, and then the catalogue, say of one of its models.
+    pub fn facts(&self, model: &str) -> ModelFacts {
+        // A local model that shares a hosted one's name shares neither its price nor its window.
+        let is_local = self.about.probed || self.about.kind == Kind::Embedded;
+        let known = if is_local { None } else { model_facts(model) };
+        let mut facts = known.cloned().unwrap_or_default();
+        if let Some(price) = self.prices.get(model) {
+            (facts.price, facts.long) = (Some(*price), None);
+        } else if self.about.billing == Billing::Free {
+            facts.price = Some(Price::FREE);
+        }
+        facts.window = self.about.context_window.or(facts.window);
+        facts.max_output = self.max_output_tokens.or(facts.max_output);
+        facts
+    }
+
+    /// Asks its server what it serves. A wave of requests asks once.
+    pub async fn probe(&self, model: Option<&str>) -> Result<Served, Failure> {
+        let began = Instant::now();
+        let mut probes = self.probes.lock().await;
+        let key = model.map(str::to_owned);
+        if let Some((at, answer)) = probes.get(&key)
+            && (*at >= began || (answer.is_ok() || is_silence(answer)) && at.elapsed() < PROBE_LIFE)
+        {
+            return answer.clone();
+        }
+        let silent = || Failure::new(FailureClass::Timeout, "it does not say what it serves");
+        let answer = timeout(PROBE_TIMEOUT, self.backend.probe(model)).await;
+        let answer = answer.unwrap_or_else(|_| Err(silent()));
+        probes.insert(key, (Instant::now(), answer.clone()));
+        answer
+    }
+}
+
+/// Any other failure is quick to meet again, so a server that has just started is found at once.
+fn is_silence(answer: &Result<Served, Failure>) -> bool {
+    answer.as_ref().is_err_and(|failure| failure.class == FailureClass::Timeout)
+}
+
+fn overlay(about: &mut Description, own: &ProviderSettings) {
+    match (own.enabled, &about.availability) {
+        (Some(false), _) => about.availability = Availability::Disabled,
+        (Some(true), Availability::OptIn(_)) => {
+            about.availability = Availability::On("enabled in config".to_owned());
+        }
+        _ => {}
+    }
+    let models = &mut about.models;
+    for (default, given) in [
+        (&mut models.low, &own.models.low),
+        (&mut models.medium, &own.models.medium),
+        (&mut models.high, &own.models.high),
+    ] {
+        *default = given.clone().or(default.take());
+    }
+    let mut served = Tier::ALL.iter().filter_map(|tier| about.models.get(*tier));
+    let costs_nothing = !own.prices.is_empty()
+        && served.all(|model| own.prices.get(model).is_some_and(Price::is_free));
+    about.billing =
+        own.billing.unwrap_or(if costs_nothing { Billing::Free } else { about.billing });
+    about.name = own.name.clone().unwrap_or_else(|| about.name.clone());
+    about.tools &= own.tools != Some(false);
+    about.max_parallel = own.max_parallel.map_or(about.max_parallel, |cap| cap.get() as usize);
+    about.context_window = own.context_window.map(NonZeroU64::get).or(about.context_window);
+}

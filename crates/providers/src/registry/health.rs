@@ -1,0 +1,106 @@
+//! What failures say about a provider, and so how long to leave it alone.
+
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use depute_protocol::FailureClass;
+use tokio::time::Instant;
+
+use super::entry::Entry;
+use crate::{Failure, Rest, locked};
+
+/// Past this, `Retry-After` is not waited for: the provider rests instead.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LOGGED_OUT_REST: Duration = Duration::from_secs(5 * 60);
+const QUOTA_REST: Duration = Duration::from_secs(15 * 60);
+const LONGEST_REST: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long a provider that hung goes to the back of the order.
+const SUSPICION: Duration = Duration::from_secs(30);
+/// After this many refusals in a row, the rest of a wave is spared the same answer.
+const LOCKOUTS_BELIEVED: u32 = 8;
+
+/// What this process has lately seen of a provider. Rests, which last longer, are shared.
+#[derive(Default)]
+pub(super) struct Health(Mutex<Signs>);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Signs {
+    /// It asked not to be called before this.
+    pub held_until: Option<Instant>,
+    hung_at: Option<Instant>,
+    lockouts: u32,
+    last_lockout: Option<Instant>,
+}
+
+impl Health {
+    pub fn signs(&self) -> Signs {
+        *locked(&self.0)
+    }
+
+    pub fn answered(&self) {
+        let mut signs = locked(&self.0);
+        *signs = Signs { held_until: signs.held_until, ..Signs::default() };
+    }
+
+    pub fn failed(&self, failure: &Failure) {
+        let (mut signs, now) = (locked(&self.0), Instant::now());
+        if is_lockout(failure.class) {
+            signs.lockouts += 1;
+            signs.last_lockout = Some(now);
+        } else if let Some(wait) = failure.retry_after.filter(|wait| *wait <= LONGEST_WAIT) {
+            signs.held_until = signs.held_until.max(Some(now + wait));
+        } else if failure.class == FailureClass::Timeout {
+            signs.hung_at = Some(now);
+        }
+    }
+}
+
+impl Signs {
+    pub fn hung_lately(&self) -> bool {
+        self.hung_at.is_some_and(|at| at.elapsed() < SUSPICION)
+    }
+
+    pub fn is_locked_out_since(&self, start: Instant) -> bool {
+        self.lockouts >= LOCKOUTS_BELIEVED && self.last_lockout >= Some(start)
+    }
+}
+
+/// Whether the failure holds for the whole provider until the user acts.
+pub(super) fn is_lockout(class: FailureClass) -> bool {
+    matches!(class, FailureClass::NotLoggedIn | FailureClass::Quota)
+}
+
+/// The rest that `failure` earns, if any. Its message must hold no key.
+pub(super) fn rest_after(entry: &Entry, failure: &Failure) -> Option<Rest> {
+    let asked = failure.retry_after.filter(|wait| *wait > LONGEST_WAIT);
+    let length = match failure.class {
+        FailureClass::NotLoggedIn => LOGGED_OUT_REST,
+        FailureClass::Quota => asked.unwrap_or(QUOTA_REST),
+        _ => asked?,
+    };
+    Some(Rest {
+        key: entry.rest_key.clone(),
+        until: SystemTime::now() + length.min(LONGEST_REST),
+        class: failure.class,
+        message: failure.message.clone(),
+    })
+}
+
+/// How long to wait before another try, after `tries` have failed. `None` if it is not worth one.
+pub(super) fn retry_wait(failure: &Failure, tries: u32) -> Option<Duration> {
+    let most_tries = match (failure.retry, failure.class) {
+        (Some(false), _) => 1,
+        (_, class) if is_lockout(class) => 1,
+        (_, FailureClass::RateLimit) if failure.retry_after.is_some() => 6,
+        (_, FailureClass::RateLimit | FailureClass::Overload) | (Some(true), _) => 4,
+        (_, FailureClass::Unreachable) => 3,
+        (_, FailureClass::Timeout) => 2,
+        _ => 1,
+    };
+    if tries >= most_tries {
+        return None;
+    }
+    // Jitter keeps a wave's retries from arriving together.
+    let wait = failure.retry_after.unwrap_or(Duration::from_millis(200) * 4u32.pow(tries - 1));
+    (wait <= LONGEST_WAIT).then(|| wait.mul_f64(1.0 + fastrand::f64() / 4.0))
+}

@@ -1,0 +1,259 @@
+//! Working through a route's candidates until one answers.
+
+use depute_protocol::{Completion, FailureClass, RouteError, RouteErrorKind, Usage};
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, sleep_until};
+
+use super::attempt::{self, Limits};
+use super::explain::{self, Setback};
+use super::health::{self, is_lockout};
+use super::rank::{Candidate, expected_usage};
+use super::{Registry, Request};
+use crate::{Failure, Kind, Rest};
+
+pub(super) async fn complete(
+    registry: &Registry,
+    request: Request<'_>,
+) -> Result<Completion, RouteError> {
+    let expected = expected_usage(request.prompt);
+    let candidates = registry.rank(request.route, !request.prompt.tools.is_empty(), expected)?;
+    let started = Instant::now();
+    let mut routing = Routing {
+        registry,
+        request,
+        expected,
+        contenders: candidates.into_iter().map(Contender::new).collect(),
+        started,
+        deadline: request.route.timeout.and_then(|timeout| started.checked_add(timeout)),
+    };
+    while let Some((at, _slot)) = routing.next().await {
+        if let Some(completion) = routing.attempt(at).await? {
+            return Ok(completion);
+        }
+    }
+    Err(routing.give_up())
+}
+
+/// One request's way through its candidates.
+struct Routing<'a> {
+    registry: &'a Registry,
+    request: Request<'a>,
+    expected: Usage,
+    contenders: Vec<Contender<'a>>,
+    started: Instant,
+    /// Moves back by the time spent queueing or fetching a model.
+    deadline: Option<Instant>,
+}
+
+struct Contender<'a> {
+    candidate: Candidate<'a>,
+    is_out: bool,
+    is_vetted: bool,
+    tries: u32,
+    retry_at: Option<Instant>,
+    rest: Option<Rest>,
+    setbacks: Vec<Setback>,
+}
+
+/// Whose turn comes first. Within each of these, the rank decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Fresh,
+    HungLately,
+    /// After a passing failure, from this time on.
+    Waiting(Instant),
+    /// Tried only when nothing else is left, since the user may have logged in or paid by now.
+    Resting,
+}
+
+impl<'a> Contender<'a> {
+    fn new(candidate: Candidate<'a>) -> Self {
+        let (is_out, is_vetted, setbacks) = (false, false, Vec::new());
+        Self { candidate, is_out, is_vetted, tries: 0, retry_at: None, rest: None, setbacks }
+    }
+
+    /// `None` once it has no turn left in a request that began at `started`.
+    fn standing(&self, started: Instant, deadline: Option<Instant>) -> Option<Standing> {
+        let signs = self.candidate.entry.health.signs();
+        let held_until = signs.held_until.filter(|until| *until > Instant::now());
+        match (&self.rest, self.retry_at.max(held_until)) {
+            _ if self.is_out => None,
+            // Any other rest is a wait that the provider itself asked for.
+            (Some(rest), _) => (is_lockout(rest.class) && !signs.is_locked_out_since(started))
+                .then_some(Standing::Resting),
+            (None, Some(at)) => deadline.is_none_or(|end| at < end).then_some(Standing::Waiting(at)),
+            (None, None) if signs.hung_lately() => Some(Standing::HungLately),
+            (None, None) => Some(Standing::Fresh),
+        }
+    }
+
+    /// What kept it from answering, whether or not it was called.
+    fn reasons(&self) -> Vec<Setback> {
+        let signs = self.candidate.entry.health.signs();
+        let unasked = |class, message: &str| {
+            vec![Setback::of(&self.candidate, &Failure::new(class, message))]
+        };
+        match &self.rest {
+            _ if self.is_out && self.setbacks.is_empty() && self.rest.is_none() => Vec::new(),
+            _ if !self.setbacks.is_empty() => self.setbacks.clone(),
+            Some(rest) => unasked(rest.class, &explain::resting(rest)),
+            None if signs.hung_lately() => unasked(FailureClass::Timeout, "it hung a moment ago"),
+            None if signs.held_until > Some(Instant::now()) => {
+                unasked(FailureClass::RateLimit, "it asked for a pause")
+            }
+            None => Vec::new(),
+        }
+    }
+}
+
+impl<'a> Routing<'a> {
+    /// Waits for the next contender's turn, and for a place under its provider's cap.
+    async fn next(&mut self) -> Option<(usize, SemaphorePermit<'a>)> {
+        let mut queued: Option<(usize, SemaphorePermit<'a>)> = None;
+        while !self.is_late() {
+            let (standing, at) = self.best()?;
+            // While it queued, the provider may have hung, run out or asked for a pause.
+            let slot = queued.take().filter(|(owner, _)| *owner == at).map(|(_, slot)| slot);
+            if let Standing::Waiting(until) = standing
+                && until > Instant::now()
+            {
+                drop(slot);
+                sleep_until(until).await;
+                continue;
+            }
+            if !self.contenders[at].is_vetted {
+                self.vet(at).await;
+                continue;
+            }
+            let slots = &self.contenders[at].candidate.entry.slots;
+            if let Some(slot) = slot.or_else(|| slots.try_acquire().ok()) {
+                return Some((at, slot));
+            }
+            queued = Some((at, self.off_the_clock(slots.acquire()).await.ok()?));
+        }
+        None
+    }
+
+    fn best(&mut self) -> Option<(Standing, usize)> {
+        let rests = self.registry.accounts.rests();
+        for contender in &mut self.contenders {
+            let key = &contender.candidate.entry.rest_key;
+            contender.rest = rests.iter().find(|rest| rest.key == *key).cloned();
+        }
+        self.standings().min()
+    }
+
+    fn standings(&self) -> impl Iterator<Item = (Standing, usize)> {
+        let contenders = self.contenders.iter().enumerate();
+        contenders.filter_map(|(at, it)| Some((it.standing(self.started, self.deadline)?, at)))
+    }
+
+    /// Rules out, before any spend, a contender that is absent or cannot take this prompt.
+    async fn vet(&mut self, at: usize) {
+        let entry = self.contenders[at].candidate.entry;
+        let is_fallback = |(other, it): (usize, &Contender)| {
+            other != at && (it.tries > 0 || other < at && !it.reasons().is_empty())
+        };
+        if entry.about.kind == Kind::Embedded && self.contenders.iter().enumerate().any(is_fallback) {
+            self.contenders[at].is_out = true;
+            return;
+        }
+        let (request, expected) = (self.request, self.expected);
+        let model = self.contenders[at].candidate.model.clone();
+        let prepared = self.off_the_clock(entry.backend.prepare(&model, request.emit)).await;
+        let contender = &mut self.contenders[at];
+        let candidate = &mut contender.candidate;
+        let located = candidate.locate().await;
+        let is_absent = located.is_err() && candidate.is_guess();
+        let fits = candidate.check_fit(request.prompt, expected.input_tokens);
+        contender.is_vetted = true;
+        if let Err(mut failure) = prepared.and(located).and(fits) {
+            failure.message = self.registry.secrets.clean(&failure.message);
+            contender.is_out = true;
+            contender.setbacks.extend((!is_absent).then(|| Setback::of(candidate, &failure)));
+        }
+    }
+
+    async fn attempt(&mut self, at: usize) -> Result<Option<Completion>, RouteError> {
+        let accounts = &self.registry.accounts;
+        let candidate = &self.contenders[at].candidate;
+        let entry = candidate.entry;
+        let reserve = |task| accounts.reserve(task, candidate.estimated_cost(self.expected));
+        // A cheaper provider may still be within the budget.
+        if let Err(refusal) = self.request.task.map_or(Ok(()), reserve) {
+            let setback = Setback::over_budget(candidate, refusal);
+            self.contenders[at].setbacks.push(setback);
+            self.contenders[at].is_out = true;
+            return Ok(None);
+        }
+        let limits = Limits { deadline: self.deadline, has_fallback: self.has_fallback(at) };
+        let (attempt, answer) = attempt::run(self.registry, self.request, candidate, limits)
+            .await
+            .map_err(|message| RouteError { kind: RouteErrorKind::Budget, message })?;
+        let turn = match answer {
+            Ok(turn) => turn,
+            Err(failure) => {
+                self.take_failure(at, &failure);
+                return Ok(None);
+            }
+        };
+        entry.health.answered();
+        if self.contenders[at].rest.is_some() {
+            accounts.wake(&entry.rest_key);
+        }
+        let passed_over = self.contenders[..at].iter().filter_map(|it| it.reasons().pop());
+        let reasons: Vec<_> = passed_over.map(|setback| setback.brief()).collect();
+        let fallback_reason = (!reasons.is_empty()).then(|| reasons.join("; "));
+        let context_window = self.contenders[at].candidate.facts.window;
+        Ok(Some(Completion { turn, attempt, fallback_reason, context_window }))
+    }
+
+    fn has_fallback(&self, at: usize) -> bool {
+        let id = &self.contenders[at].candidate.entry.about.id;
+        self.standings().any(|(standing, other)| {
+            let other = &self.contenders[other];
+            let about = &other.candidate.entry.about;
+            let may_be_absent = other.candidate.is_guess() && !other.is_vetted;
+            standing != Standing::Resting
+                && about.id != *id
+                && about.kind != Kind::Embedded
+                && !may_be_absent
+        })
+    }
+
+    fn take_failure(&mut self, at: usize, failure: &Failure) {
+        let contender = &mut self.contenders[at];
+        let entry = contender.candidate.entry;
+        contender.tries += 1;
+        contender.setbacks.push(Setback::of(&contender.candidate, failure));
+        match health::retry_wait(failure, contender.tries) {
+            Some(wait) => contender.retry_at = Some(Instant::now() + wait),
+            None => contender.is_out = true,
+        }
+        entry.health.failed(failure);
+        if let Some(rest) = health::rest_after(entry, failure) {
+            self.registry.accounts.rest(rest);
+            // Its other models would meet the same answer.
+            self.contenders.retain(|it| it.tries > 0 || it.candidate.entry.about.id != entry.about.id);
+        }
+    }
+
+    async fn off_the_clock<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let began = Instant::now();
+        let result = work.await;
+        self.deadline = self.deadline.map(|deadline| deadline + began.elapsed());
+        result
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    fn give_up(&self) -> RouteError {
+        let setbacks: Vec<_> = self.contenders.iter().flat_map(Contender::reasons).collect();
+        if setbacks.is_empty() && !self.is_late() {
+            return explain::nobody(self.registry, self.request);
+        }
+        explain::failed(self.registry, &setbacks, self.is_late())
+    }
+}
