@@ -7,6 +7,7 @@ mod interop;
 mod release;
 mod standalone;
 mod workspace;
+mod prices;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -28,6 +29,8 @@ enum Task {
     Release(release::Args),
     /// Install real programs and run the tests that need them
     Interop(interop::Args),
+    /// Refresh the models' prices and limits in the provider catalogue
+    Prices(prices::Args),
 }
 
 fn main() -> Result<()> {
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Dist(args) => dist::run(&args),
         Task::Release(args) => release::run(&args),
         Task::Interop(args) => interop::run(&args),
+        Task::Prices(args) => prices::run(&args),
     }
 }
 

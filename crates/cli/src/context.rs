@@ -11,6 +11,7 @@ use crate::config::{self, Config, ProjectConfig};
 use crate::failure::Usage;
 use crate::terminal;
 
+#[derive(Clone)]
 pub struct Context {
     pub globals: Globals,
     pub paths: Paths,

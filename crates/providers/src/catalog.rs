@@ -121,7 +121,10 @@ mod tests {
     fn every_default_model_has_a_price() {
         for (provider, models) in &CATALOG.tiers {
             for model in Tier::ALL.iter().filter_map(|tier| models.get(*tier)) {
-                assert!(model_facts(model).is_some_and(|it| it.price.is_some()), "{provider} {model}");
+                assert!(
+                    model_facts(model).is_some_and(|it| it.price.is_some()),
+                    "{provider} {model}"
+                );
             }
         }
     }
@@ -138,7 +141,12 @@ mod tests {
     #[test]
     fn each_kind_of_token_has_its_price_and_long_prompts_cost_more() {
         let facts = ModelFacts {
-            price: Some(Price { input: 1.0, output: 5.0, cache_read: Some(0.1), cache_write: None }),
+            price: Some(Price {
+                input: 1.0,
+                output: 5.0,
+                cache_read: Some(0.1),
+                cache_write: None,
+            }),
             long: Some(Surcharge { above: 3_000_000, input: 2.0, output: 1.5 }),
             ..ModelFacts::default()
         };

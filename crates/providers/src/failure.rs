@@ -16,6 +16,8 @@ pub struct Failure {
     pub remedy: Option<String>,
     /// How long the provider asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// Whether another try could help, if the backend knows better than the class tells.
+    pub retry: Option<bool>,
     /// The tokens that the attempt took all the same.
     pub usage: Option<Usage>,
 }
@@ -23,7 +25,8 @@ pub struct Failure {
 impl Failure {
     /// A failure of a known class.
     pub fn new(class: FailureClass, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), remedy: None, retry_after: None, usage: None }
+        let message = message.into();
+        Self { class, message, remedy: None, retry_after: None, retry: None, usage: None }
     }
 
     /// A failure classed by [`classify`]. With no sign of its class, it is bad output.
@@ -36,6 +39,12 @@ impl Failure {
     #[must_use]
     pub fn with_usage(self, usage: Option<Usage>) -> Self {
         Self { usage, ..self }
+    }
+
+    /// Says whether another try could help.
+    #[must_use]
+    pub fn retried(self, retry: bool) -> Self {
+        Self { retry: Some(retry), ..self }
     }
 
     /// Names the next step.
@@ -102,6 +111,8 @@ pub fn classify(status: Option<u16>, text: &str) -> Option<FailureClass> {
     Some(match status {
         Some(401) => NotLoggedIn,
         Some(402) => Quota,
+        // Gemini words its limit for one minute as a quota.
+        Some(429) if says(&["per minute", "perminute", "retry in"]) => RateLimit,
         _ if says(NO_MONEY) => Quota,
         Some(429) => RateLimit,
         _ if says(RATE_LIMIT) => RateLimit,
@@ -109,7 +120,7 @@ pub fn classify(status: Option<u16>, text: &str) -> Option<FailureClass> {
         _ if says(OVERFLOW) => ContextTooLong,
         Some(408 | 504) => Timeout,
         Some(409 | 500..) => Overload,
-        Some(403) => NotLoggedIn,
+        Some(403) if !says(&["model"]) => NotLoggedIn,
         _ if says(NO_LOGIN) => NotLoggedIn,
         Some(300..) => BadRequest,
         _ if says(BAD_REQUEST) => BadRequest,

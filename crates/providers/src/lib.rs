@@ -1,5 +1,6 @@
-//! Finds AI CLIs and model APIs, ranks them by cost, calls them and falls back.
+#![doc = include_str!("../README.md")]
 
+mod accounts;
 mod backend;
 mod catalog;
 pub mod cli;
@@ -7,12 +8,23 @@ pub mod cli;
 pub mod embedded;
 mod environment;
 mod failure;
+pub mod http;
 mod provider;
+mod registry;
 mod settings;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use accounts::{Accounts, NoAccounts, Rest};
 pub use backend::{Backend, Call, Reply, Served, estimate_prompt_tokens, estimate_tokens};
-pub use catalog::{ModelFacts, model_facts};
+pub use catalog::{ModelFacts, Surcharge, model_facts};
 pub use environment::Environment;
 pub use failure::{Failure, classify};
 pub use provider::{Availability, Description, Kind, Provider};
-pub use settings::{Api, Price, ProviderSettings, Settings, TierModels};
+pub use registry::{Check, Choice, ProviderReport, Registry, Report, Request};
+pub use settings::{Api, Price, ProviderSettings, Settings, SettingsError, TierModels};
+
+/// Every lock here guards plain values, which a panic cannot leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

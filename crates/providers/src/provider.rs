@@ -34,6 +34,8 @@ pub struct Description {
     pub billing: Billing,
     /// Its model for each tier that it serves.
     pub models: TierModels,
+    /// Further models that a role may ask it for by name.
+    pub other_models: Vec<String>,
     /// Whether it can be offered tools.
     pub tools: bool,
     /// The most calls that one process makes to it at once.
@@ -44,6 +46,8 @@ pub struct Description {
     pub context_window: Option<u64>,
     /// Whether [`Backend::probe`] must be asked if it is up and what it serves.
     pub probed: bool,
+    /// Whether it cuts a prompt that is too long, and answers as if it had not.
+    pub truncates: bool,
     /// How to log in or give it a key, such as ``run `codex login` ``.
     pub login: String,
     /// The variables that hold its keys. Their values are removed from every message.
@@ -61,6 +65,7 @@ impl Description {
             availability: Availability::On("named in config".to_owned()),
             billing,
             models: catalog::tiers(id),
+            other_models: Vec::new(),
             tools: kind == Kind::Http,
             max_parallel: match kind {
                 Kind::Http => 64,
@@ -70,6 +75,7 @@ impl Description {
             detects_cut_off: true,
             context_window: None,
             probed: false,
+            truncates: false,
             login: format!("log in to {name}"),
             key_variables: Vec::new(),
         }
@@ -99,4 +105,11 @@ pub enum Availability {
     Missing(String),
     /// Config turned it off.
     Disabled,
+}
+
+impl Availability {
+    /// Whether the provider can be used.
+    pub fn is_on(&self) -> bool {
+        matches!(self, Self::On(_))
+    }
 }

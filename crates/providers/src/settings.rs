@@ -33,6 +33,30 @@ impl Settings {
     pub fn wants_built_in(&self, id: &str) -> bool {
         self.providers.get(id).map_or(self.discover, |provider| provider.command.is_none())
     }
+
+    /// Finds the mistakes that parsing cannot.
+    pub fn validate(&self) -> Result<(), SettingsError> {
+        for (id, provider) in &self.providers {
+            if let Some(problem) = provider.problem(id) {
+                return Err(SettingsError::new(id, problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A mistake under `[providers.ID]`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("[providers.{id}] {problem}")]
+pub struct SettingsError {
+    id: String,
+    problem: &'static str,
+}
+
+impl SettingsError {
+    pub(crate) fn new(id: &str, problem: &'static str) -> Self {
+        Self { id: id.to_owned(), problem }
+    }
 }
 
 /// One provider. For a built-in provider, each key that is left out keeps its default.
@@ -74,6 +98,35 @@ pub struct ProviderSettings {
     pub tools: Option<bool>,
     /// Seconds of silence after which a call counts as hung. The default is 300.
     pub idle_timeout: Option<NonZeroU32>,
+}
+
+impl ProviderSettings {
+    /// No message repeats a value, since a key is often pasted in the wrong place.
+    fn problem(&self, id: &str) -> Option<&'static str> {
+        let is_variable = |name: &String| {
+            !name.is_empty()
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && (name.len() < 24 || *name == name.to_uppercase())
+        };
+        let amounts = self.prices.values().flat_map(|price| {
+            [Some(price.input), Some(price.output), price.cache_read, price.cache_write]
+        });
+        Some(if id.is_empty() || id.contains(|c: char| c == '/' || c.is_whitespace()) {
+            "needs an id with no slash or space, to fit `--model PROVIDER/MODEL`"
+        } else if self.api.is_some() && self.command.is_some() {
+            "has both `api` and `command`; keep one"
+        } else if self.command.as_ref().is_some_and(Vec::is_empty) {
+            "has an empty `command`; name a program"
+        } else if !self.api_key_env.iter().all(is_variable) {
+            "needs the name of an environment variable in `api_key_env`, not the key itself"
+        } else if !amounts.flatten().all(|usd| usd.is_finite() && usd >= 0.0) {
+            "has a price that is not a number from 0 up"
+        } else if Tier::ALL.iter().any(|tier| self.models.get(*tier) == Some("")) {
+            "has an empty model id; name the model, or leave the tier out"
+        } else {
+            return None;
+        })
+    }
 }
 
 /// An HTTP API for models.
@@ -125,4 +178,13 @@ pub struct Price {
     pub cache_read: Option<f64>,
     /// Prompt tokens written to the cache. The default is `input`.
     pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub(crate) const FREE: Self =
+        Self { input: 0.0, output: 0.0, cache_read: None, cache_write: None };
+
+    pub(crate) fn is_free(&self) -> bool {
+        self.input == 0.0 && self.output == 0.0
+    }
 }

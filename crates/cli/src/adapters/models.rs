@@ -1,8 +1,87 @@
 //! Fills the `Models` port.
 
-pub fn connect(
-    _: &crate::context::Context,
-    _: crate::adapters::Front,
-) -> anyhow::Result<std::sync::Arc<dyn depute_agent_core::ports::Models>> {
-    anyhow::bail!("the Models port is not built yet")
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use depute_agent_core::ports::{ModelCall, Models};
+use depute_ledger::Ledger;
+use depute_protocol::{Attempt, Completion, RouteError, TaskKey};
+use depute_providers::{
+    Accounts, Environment, Registry, Request, Rest, Settings, SettingsError, cli, http,
+};
+
+use super::{Front, launcher};
+use crate::context::Context;
+use crate::failure::Usage;
+
+pub fn connect(context: &Context, front: Front) -> Result<Arc<dyn Models>> {
+    Ok(Arc::new(Adapter(registry(context, front)?)))
+}
+
+/// Every provider that this configuration and environment give.
+pub fn registry(context: &Context, front: Front) -> Result<Registry> {
+    let (config, usual) = (&context.config, Settings::default());
+    let settings = Settings {
+        discover: config.discover.unwrap_or(usual.discover),
+        prefer_free: config.prefer_free.unwrap_or(usual.prefer_free),
+        providers: config.providers.clone(),
+    };
+    let invalid = |error: SettingsError| Usage(format!("fix the config: {error}"));
+    let environment: Environment = std::env::vars_os().collect();
+    let mut providers = http::providers(&settings, &environment).map_err(invalid)?;
+    providers.extend(cli::providers(&settings, &environment, &launcher::connect()));
+    #[cfg(feature = "embedded")]
+    providers.push(depute_providers::embedded::provider(&context.paths.cache_dir, &environment));
+
+    let accounts = Arc::new(LedgerAccounts(context.ledger.clone()));
+    let mut registry =
+        Registry::new(&settings, &environment, providers, accounts).map_err(invalid)?;
+    if let Some(pin) = &context.globals.model {
+        registry = registry.pinned(&pin.provider_id, &pin.model);
+    }
+    Ok(if front == Front::CommandLine { registry.with_last_resort() } else { registry })
+}
+
+struct Adapter(Registry);
+
+#[async_trait]
+impl Models for Adapter {
+    async fn complete(&self, call: ModelCall<'_>) -> Result<Completion, RouteError> {
+        let ModelCall { task, route, prompt, emit } = call;
+        self.0.complete(Request { task: Some(task), route, prompt, emit }).await
+    }
+}
+
+struct LedgerAccounts(Ledger);
+
+// A rest that cannot be read or written costs only a wasted call.
+impl Accounts for LedgerAccounts {
+    fn reserve(&self, task: TaskKey, estimated_usd: Option<f64>) -> Result<(), String> {
+        self.0.reserve(task, estimated_usd).map_err(|error| error.to_string())
+    }
+
+    fn record(&self, task: TaskKey, attempt: &Attempt) -> Result<(), String> {
+        self.0.record_attempt(task, attempt).map_err(|error| error.to_string())
+    }
+
+    fn rests(&self) -> Vec<Rest> {
+        let rests = self.0.rests().unwrap_or_default().into_iter();
+        rests
+            .map(|it| Rest {
+                key: it.provider_id,
+                until: it.until,
+                class: it.class,
+                message: it.message,
+            })
+            .collect()
+    }
+
+    fn rest(&self, Rest { key, until, class, message }: Rest) {
+        let _ = self.0.rest(&depute_ledger::Rest { provider_id: key, until, class, message });
+    }
+
+    fn wake(&self, key: &str) {
+        let _ = self.0.clear_rest(key);
+    }
 }

@@ -1,8 +1,10 @@
 //! The shape of `config.toml` and `depute.toml`. Each crate defines its own part.
 
+mod enable;
 mod layers;
 mod project;
 
+pub use enable::enable_provider;
 pub use layers::{FILE_VARIABLE, load};
 pub use project::ProjectConfig;
 use schemars::JsonSchema;
@@ -15,6 +17,11 @@ pub struct Config {
     // Providers
     /// Whether to look for AI CLIs, keys and local servers. Default: true.
     pub discover: Option<bool>,
+    /// Whether free providers rank first, then subscriptions, then metered ones. With `false`, list
+    /// price alone decides. Default: true.
+    pub prefer_free: Option<bool>,
+    /// Your own providers, and changes to the built-in ones, by id.
+    pub providers: std::collections::BTreeMap<String, depute_providers::ProviderSettings>,
 
     // Approval
     /// Commands that agents may run unasked, added to the default list.

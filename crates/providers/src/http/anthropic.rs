@@ -8,7 +8,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said, append, count, list, text};
+use super::wire::{
+    self, Body, Decoded, Decoder, Dialect, Request, Said, append, count, list, text,
+};
 use crate::{Call, Failure};
 
 /// The API demands an output limit. This one is for a model that the catalogue does not know.
@@ -48,7 +50,8 @@ impl Dialect for Anthropic {
             match message {
                 Message::User(content) => body.entry(Said { role: "user", content }),
                 // The API rejects an empty message, and joins the user's on either side of it.
-                Message::Assistant(turn) if turn.text.trim().is_empty() && turn.calls.is_empty() => {}
+                Message::Assistant(turn)
+                    if turn.text.trim().is_empty() && turn.calls.is_empty() => {}
                 Message::Assistant(turn) => match request.native(turn) {
                     Some(native) => body.raw_entries(native),
                     None => body.entry(Said { role: "assistant", content: blocks(turn) }),
@@ -92,7 +95,10 @@ fn write_fields(request: &Request<'_>, body: &mut Body) {
         "" => {}
         // A second marker lets agents of one role share their tools and instructions.
         system if request.caches() => {
-            body.field("system", [json!({ "type": "text", "text": system, "cache_control": marker })]);
+            body.field(
+                "system",
+                [json!({ "type": "text", "text": system, "cache_control": marker })],
+            );
         }
         system => body.field("system", system),
     }

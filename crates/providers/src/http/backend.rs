@@ -16,7 +16,9 @@ use sse_stream::SseByteStream;
 use super::transport::{MAX_REPLY_BYTES, Transport, read_body};
 use super::wire::{self, Body, Decoded, Decoder, Dialect, Omit, Request};
 use super::{Flavor, anthropic, chat, errors, local, responses};
-use crate::{Api, Backend, Call, Failure, ProviderSettings, Reply, Served, estimate_prompt_tokens, locked};
+use crate::{
+    Api, Backend, Call, Failure, ProviderSettings, Reply, Served, estimate_prompt_tokens, locked,
+};
 
 pub(super) struct HttpBackend {
     provider_id: String,
@@ -99,7 +101,8 @@ impl HttpBackend {
     async fn send(&self, request: &mut Request<'_>) -> Result<Response, Failure> {
         let headers = self.headers();
         loop {
-            let failure = match self.transport.post(Body::of(self.dialect, request), &headers).await {
+            let failure = match self.transport.post(Body::of(self.dialect, request), &headers).await
+            {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
             };
@@ -111,7 +114,8 @@ impl HttpBackend {
     }
 
     fn headers(&self) -> Vec<(&str, &str)> {
-        let names = [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")];
+        let names =
+            [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")];
         let value = |(header, name)| Some((header, self.transport.environment().get(name)?));
         names.into_iter().filter(|_| self.flavor == Flavor::Openai).filter_map(value).collect()
     }

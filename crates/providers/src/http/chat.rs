@@ -78,7 +78,9 @@ fn write_options(request: &Request<'_>, body: &mut Body) {
         Flavor::Openrouter if request.call.model.starts_with("anthropic/") => {
             body.field("cache_control", json!({ "type": "ephemeral" }));
         }
-        Flavor::Vercel => body.field("providerOptions", json!({ "gateway": { "caching": "auto" } })),
+        Flavor::Vercel => {
+            body.field("providerOptions", json!({ "gateway": { "caching": "auto" } }))
+        }
         _ => {}
     }
 }

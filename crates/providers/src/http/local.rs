@@ -59,10 +59,11 @@ pub(super) async fn ollama(server: &Transport, wanted: Option<&str>) -> Result<S
 pub(super) async fn lm_studio(server: &Transport, wanted: Option<&str>) -> Result<Served, Failure> {
     let listing = server.get("api/v0/models").await?;
     let models = listing["data"].as_array().ok_or_else(|| stranger("LM Studio"))?;
-    let offers = models.iter().filter(|it| matches!(text(&it["type"]), "llm" | "vlm")).map(|model| {
-        let window = count(&model["loaded_context_length"]);
-        Offer { id: text(&model["id"]), is_loaded: model["state"] == "loaded", window }
-    });
+    let offers =
+        models.iter().filter(|it| matches!(text(&it["type"]), "llm" | "vlm")).map(|model| {
+            let window = count(&model["loaded_context_length"]);
+            Offer { id: text(&model["id"]), is_loaded: model["state"] == "loaded", window }
+        });
     Ok(choose(offers, wanted))
 }
 
@@ -72,7 +73,8 @@ pub(super) async fn llama_server(
 ) -> Result<Served, Failure> {
     // Many programs listen on port 8080, and none but this one may be sent a prompt.
     let props = server.get("props").await?;
-    let settings = props.get("default_generation_settings").ok_or_else(|| stranger("llama-server"))?;
+    let settings =
+        props.get("default_generation_settings").ok_or_else(|| stranger("llama-server"))?;
     let context_window = count(&settings["n_ctx"]).filter(|window| *window > 0);
     let model = match wanted {
         Some(model) => Some(model.to_owned()),

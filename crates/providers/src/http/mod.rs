@@ -17,6 +17,8 @@ use serde::Deserialize;
 
 use self::backend::HttpBackend;
 use self::transport::Transport;
+#[cfg(feature = "embedded")]
+pub(crate) use self::transport::client_builder;
 use crate::{
     Api, Availability, Description, Environment, Kind, Provider, ProviderSettings, Settings,
     SettingsError, catalog,
@@ -169,7 +171,9 @@ fn assemble(
     }
     description.login = match key.map(|(name, _)| name).or(names.first().map(String::as_str)) {
         Some(name) => format!("set {name} to a valid key"),
-        None => format!("name its key's variable in `api_key_env` under [providers.{}]", description.id),
+        None => {
+            format!("name its key's variable in `api_key_env` under [providers.{}]", description.id)
+        }
     };
     description.location = Some(transport::shown(&url));
     description.probed = flavor.is_local();

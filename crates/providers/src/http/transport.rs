@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use depute_protocol::FailureClass;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
-use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, RequestBuilder, Response, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
@@ -119,11 +119,8 @@ impl Transport {
     }
 
     fn build_client(&self) -> reqwest::Result<Client> {
-        // This fails only if one is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         // A redirect would carry `x-api-key` to another host.
-        let mut builder = Client::builder()
-            .user_agent(concat!("depute/", env!("CARGO_PKG_VERSION")))
+        let mut builder = client_builder()
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .no_proxy();
@@ -146,10 +143,20 @@ impl Transport {
     }
 }
 
+/// Where every HTTP client in this crate starts.
+pub(crate) fn client_builder() -> ClientBuilder {
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "the post-quantum provider takes minutes more to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().user_agent(concat!("depute/", env!("CARGO_PKG_VERSION")))
+}
+
 /// The whole body, which must be within `limit`.
 pub(super) async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|e| errors::dropped(&errors::cause(e)))? {
+    while let Some(chunk) =
+        response.chunk().await.map_err(|e| errors::dropped(&errors::cause(e)))?
+    {
         if body.len() + chunk.len() > limit {
             return Err(errors::too_large(limit));
         }

@@ -24,7 +24,11 @@ pub(super) struct Setback {
 impl Setback {
     pub fn of(candidate: &Candidate<'_>, failure: &Failure) -> Self {
         let remedy = Some(remedy(candidate.entry, failure));
-        Self { class: Some(failure.class), remedy, ..Self::over_budget(candidate, failure.message.clone()) }
+        Self {
+            class: Some(failure.class),
+            remedy,
+            ..Self::over_budget(candidate, failure.message.clone())
+        }
     }
 
     pub fn over_budget(candidate: &Candidate<'_>, message: String) -> Self {
@@ -132,6 +136,15 @@ pub(super) fn nobody(registry: &Registry, request: Request<'_>) -> RouteError {
     RouteError { kind: RouteErrorKind::NoCandidate, message }
 }
 
+pub(super) fn nested() -> RouteError {
+    let message = format!(
+        "this depute runs under a CLI that another depute started, so it calls no model; if that \
+         is not so, unset {}",
+        crate::cli::DEPTH_VARIABLE
+    );
+    RouteError { kind: RouteErrorKind::NoCandidate, message }
+}
+
 pub(super) fn all_skipped() -> RouteError {
     let message = "no other provider serves this tier; reword the prompt, or use a higher tier";
     RouteError { kind: RouteErrorKind::NoCandidate, message: message.to_owned() }
@@ -140,8 +153,10 @@ pub(super) fn all_skipped() -> RouteError {
 pub(super) fn unknown(registry: &Registry, id: &str) -> RouteError {
     let usable = registry.entries.iter().filter(|entry| entry.about.availability.is_on());
     let ids: Vec<_> = usable.map(|entry| entry.about.id.as_str()).collect();
-    let choice = if ids.is_empty() { String::new() } else { format!("use {}, or ", ids.join(", ")) };
-    let message = format!("there is no provider {id:?}; {choice}add it under [providers] in config");
+    let choice =
+        if ids.is_empty() { String::new() } else { format!("use {}, or ", ids.join(", ")) };
+    let message =
+        format!("there is no provider {id:?}; {choice}add it under [providers] in config");
     RouteError { kind: RouteErrorKind::UnknownProvider, message }
 }
 
@@ -186,22 +201,28 @@ pub(super) fn why_off(entry: &Entry) -> String {
 
 fn opt_ins(registry: &Registry) -> String {
     let waiting = registry.entries.iter();
-    let waiting = waiting.filter(|entry| matches!(entry.about.availability, Availability::OptIn(_)));
+    let waiting =
+        waiting.filter(|entry| matches!(entry.about.availability, Availability::OptIn(_)));
     waiting.map(|entry| format!("\n  {}: {}", entry.about.id, why_off(entry))).collect()
 }
 
 /// Each of these gives a provider that can call tools.
 fn ways_to_add(registry: &Registry, tier: Tier) -> String {
     if !registry.discover {
-        return "add an HTTP API under [providers] in config, or remove `discover = false`".to_owned();
+        return "add an HTTP API under [providers] in config, or remove `discover = false`"
+            .to_owned();
     }
     let hosted = registry.entries.iter().map(|entry| &entry.about).filter(|about| {
         about.kind == Kind::Http && matches!(about.availability, Availability::Missing(_))
     });
-    let keys: Vec<_> = hosted.filter_map(|it| it.key_variables.first().map(String::as_str)).collect();
+    let keys: Vec<_> =
+        hosted.filter_map(|it| it.key_variables.first().map(String::as_str)).collect();
     let local = match tier {
         Tier::Low => "start Ollama, LM Studio or llama-server",
         _ => "name a local model, as in `--model ollama/MODEL` (or lm-studio, llama-server)",
     };
-    format!("set one of {}; or {local}; or add an HTTP API under [providers] in config", keys.join(", "))
+    format!(
+        "set one of {}; or {local}; or add an HTTP API under [providers] in config",
+        keys.join(", ")
+    )
 }

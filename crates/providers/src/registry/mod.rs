@@ -16,7 +16,7 @@ use depute_protocol::{Completion, EventKind, Prompt, Route, RouteError, TaskKey}
 use self::entry::Entry;
 pub use self::report::{Check, Choice, ProviderReport, Report};
 use self::secrets::Secrets;
-use crate::{Accounts, Environment, Provider, Settings, SettingsError};
+use crate::{Accounts, Environment, Provider, Settings, SettingsError, cli};
 
 /// Ranks providers by cost, calls them and falls back.
 pub struct Registry {
@@ -24,6 +24,7 @@ pub struct Registry {
     accounts: Arc<dyn Accounts>,
     secrets: Secrets,
     discover: bool,
+    is_nested: bool,
     prefer_free: bool,
     pin: Option<Pin>,
     embedded_is_last_resort: bool,
@@ -61,7 +62,8 @@ impl Registry {
             providers.into_iter().map(|it| Entry::new(it, settings, environment)).collect();
         let is_unknown = |id: &&String| entries.iter().all(|entry| entry.about.id != **id);
         if let Some(id) = settings.providers.keys().find(is_unknown) {
-            let problem = "is not a built-in provider, so it needs `api` and `base_url`, or `command`";
+            let problem =
+                "is not a built-in provider, so it needs `api` and `base_url`, or `command`";
             return Err(SettingsError::new(id, problem));
         }
         Ok(Self {
@@ -69,6 +71,7 @@ impl Registry {
             entries,
             accounts,
             discover: settings.discover,
+            is_nested: cli::is_nested(environment),
             prefer_free: settings.prefer_free,
             pin: None,
             embedded_is_last_resort: false,
@@ -90,6 +93,9 @@ impl Registry {
     /// Gets a complete turn from the best provider that can give one. Dropping the future ends the
     /// attempt in flight, and records it as cancelled.
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, RouteError> {
+        if self.is_nested {
+            return Err(explain::nested());
+        }
         router::complete(self, request).await
     }
 

@@ -1,8 +1,6 @@
 //! Who may serve a route, cheapest first.
 
-use depute_protocol::{
-    Billing, FailureClass, Message, Prompt, Route, RouteError, Tier, Usage,
-};
+use depute_protocol::{Billing, FailureClass, Message, Prompt, Route, RouteError, Tier, Usage};
 
 use super::entry::Entry;
 use super::{Registry, explain};
@@ -62,7 +60,8 @@ impl Candidate<'_> {
         if needed <= window {
             return Ok(());
         }
-        let message = format!("the prompt needs {how_sure} {needed} tokens of a window of {window}");
+        let message =
+            format!("the prompt needs {how_sure} {needed} tokens of a window of {window}");
         Err(Failure::new(FailureClass::ContextTooLong, message))
     }
 }
@@ -81,9 +80,10 @@ fn most_tokens(prompt: Prompt<'_>) -> u64 {
     let thirds = |text: &str| -> u64 {
         text.bytes().map(|byte| if byte.is_ascii_lowercase() || byte == b' ' { 1 } else { 3 }).sum()
     };
-    let tools = prompt.tools.iter().map(|tool| {
-        thirds(&tool.description) + thirds(&tool.parameters.to_string()) / 2
-    });
+    let tools = prompt
+        .tools
+        .iter()
+        .map(|tool| thirds(&tool.description) + thirds(&tool.parameters.to_string()) / 2);
     let messages = prompt.messages.iter().map(|message| match message {
         Message::User(text) => thirds(text),
         Message::Assistant(turn) => {
@@ -131,7 +131,8 @@ impl Registry {
             let cost = candidate.estimated_cost(expected).map_or(u64::MAX, |it| it.abs().to_bits());
             let is_first = route.first.as_ref() == Some(&about.id);
             let class = if prefer_free { about.billing } else { Billing::Free };
-            let ties = (about.billing, about.kind == Kind::Embedded, !candidate.entry.is_configured);
+            let ties =
+                (about.billing, about.kind == Kind::Embedded, !candidate.entry.is_configured);
             (!is_first, *is_usual, class, cost, ties)
         });
         Ok(ranked.into_iter().map(|(_, candidate)| candidate).collect())

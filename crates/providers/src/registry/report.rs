@@ -108,9 +108,13 @@ impl Registry {
         for &tier in Tier::ALL {
             order.insert(tier, self.order(tier, &rests).await);
         }
-        let is_ordered = |id: &str| order.values().flatten().any(|it: &Choice| it.provider_id == id);
+        let is_ordered =
+            |id: &str| order.values().flatten().any(|it: &Choice| it.provider_id == id);
         for (entry, provider) in self.entries.iter().zip(&mut providers) {
-            if entry.about.kind == Kind::Embedded && provider.routeable && !is_ordered(&provider.name) {
+            if entry.about.kind == Kind::Embedded
+                && provider.routeable
+                && !is_ordered(&provider.name)
+            {
                 (provider.routeable, provider.health) = (false, "off");
                 provider.detect_reason = "built in, and used only when named".to_owned();
             }
@@ -154,8 +158,10 @@ impl Registry {
             provider_id: Some(about.id.clone()),
             ..Route::default()
         };
-        let Some(mut candidate) = self.rank(&route, false, TYPICAL).into_iter().flatten().next() else {
-            report.detect_reason = format!("it has no model; set `models` under [providers.{}]", about.id);
+        let Some(mut candidate) = self.rank(&route, false, TYPICAL).into_iter().flatten().next()
+        else {
+            report.detect_reason =
+                format!("it has no model; set `models` under [providers.{}]", about.id);
             return report;
         };
         if let Err(failure) = candidate.locate().await {
@@ -196,10 +202,15 @@ impl Registry {
             Ok(attempt) => {
                 entry.health.answered();
                 self.accounts.wake(&entry.rest_key);
-                Check { ok: true, detail: format!("{} answered in {} ms", attempt.model, attempt.millis) }
+                Check {
+                    ok: true,
+                    detail: format!("{} answered in {} ms", attempt.model, attempt.millis),
+                }
             }
             Err(failure) => {
-                health::rest_after(entry, &failure).into_iter().for_each(|it| self.accounts.rest(it));
+                health::rest_after(entry, &failure)
+                    .into_iter()
+                    .for_each(|it| self.accounts.rest(it));
                 let detail = format!("{failure}; next: {}", explain::remedy(entry, &failure));
                 Check { ok: false, detail }
             }
@@ -221,8 +232,12 @@ impl Registry {
                 None => ", price unknown".to_owned(),
             };
             let is_resting = rest_of(candidate.entry, rests).is_some();
-            let why = format!("{}{price}{}", about.billing, if is_resting { ", resting" } else { "" });
-            choices.push((is_resting, Choice { provider_id: about.id.clone(), model: candidate.model, why }));
+            let why =
+                format!("{}{price}{}", about.billing, if is_resting { ", resting" } else { "" });
+            choices.push((
+                is_resting,
+                Choice { provider_id: about.id.clone(), model: candidate.model, why },
+            ));
         }
         choices.sort_by_key(|(is_resting, _)| *is_resting);
         choices.into_iter().map(|(_, choice)| choice).collect()

@@ -81,7 +81,9 @@ impl<'a> Contender<'a> {
             // Any other rest is a wait that the provider itself asked for.
             (Some(rest), _) => (is_lockout(rest.class) && !signs.is_locked_out_since(started))
                 .then_some(Standing::Resting),
-            (None, Some(at)) => deadline.is_none_or(|end| at < end).then_some(Standing::Waiting(at)),
+            (None, Some(at)) => {
+                deadline.is_none_or(|end| at < end).then_some(Standing::Waiting(at))
+            }
             (None, None) if signs.hung_lately() => Some(Standing::HungLately),
             (None, None) => Some(Standing::Fresh),
         }
@@ -154,7 +156,8 @@ impl<'a> Routing<'a> {
         let is_fallback = |(other, it): (usize, &Contender)| {
             other != at && (it.tries > 0 || other < at && !it.reasons().is_empty())
         };
-        if entry.about.kind == Kind::Embedded && self.contenders.iter().enumerate().any(is_fallback) {
+        if entry.about.kind == Kind::Embedded && self.contenders.iter().enumerate().any(is_fallback)
+        {
             self.contenders[at].is_out = true;
             return;
         }
@@ -234,7 +237,8 @@ impl<'a> Routing<'a> {
         if let Some(rest) = health::rest_after(entry, failure) {
             self.registry.accounts.rest(rest);
             // Its other models would meet the same answer.
-            self.contenders.retain(|it| it.tries > 0 || it.candidate.entry.about.id != entry.about.id);
+            self.contenders
+                .retain(|it| it.tries > 0 || it.candidate.entry.about.id != entry.about.id);
         }
     }
 
