@@ -4,10 +4,10 @@ mod bench;
 mod ci;
 mod dist;
 mod interop;
+mod prices;
 mod release;
 mod standalone;
 mod workspace;
-mod prices;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

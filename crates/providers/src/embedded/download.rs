@@ -56,8 +56,8 @@ impl Hub {
             format!("downloading {} ({}) to {}", model.repository, size(total), folder.display());
         emit(EventKind::Notice { text });
         let mut progress = Progress { model: model.id, emit, earlier: 0, total, reported: None };
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).build();
+        let client =
+            crate::http::client_builder().connect_timeout(SILENCE).read_timeout(SILENCE).build();
         let client = client.map_err(|error| cannot_fetch(model, &error))?;
         for file in files {
             let url = format!(
