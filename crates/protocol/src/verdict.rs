@@ -72,6 +72,8 @@ pub const PROJECT_CONFIG_FILE: &str = "depute.toml";
 pub const HOME_SECRET_PATHS: &[&str] = &[
     ".aws",
     ".azure",
+    ".cache/huggingface/stored_tokens",
+    ".cache/huggingface/token",
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude",

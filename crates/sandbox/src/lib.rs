@@ -1,8 +1,30 @@
-//! Confined processes, atomic workspace writes, search and isolated copies for AI agents.
+#![doc = include_str!("../README.md")]
 
-pub mod process;
-mod supervisor;
-
-pub use supervisor::{Launcher, launcher_hook};
-
+mod environment;
+mod error;
 pub mod files;
+mod git;
+mod guard;
+#[cfg(target_os = "linux")]
+mod linux;
+mod output;
+mod paths;
+mod plan;
+pub mod process;
+mod sandbox;
+mod scratch;
+mod settings;
+mod shell;
+mod supervisor;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+
+pub use error::Error;
+#[cfg(target_os = "linux")]
+use linux as jail;
+pub use sandbox::{Attached, Enforcement, Isolated, Places, Sandbox};
+pub use settings::Settings;
+pub use shell::Shell;
+pub use supervisor::{Launcher, launcher_hook};
+#[cfg(not(target_os = "linux"))]
+use unsupported as jail;

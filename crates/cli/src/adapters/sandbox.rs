@@ -1,7 +1,151 @@
 //! Fills the `Sandbox` port.
 
-pub fn connect(
-    _: &crate::context::Context,
-) -> anyhow::Result<std::sync::Arc<dyn depute_agent_core::ports::Sandbox>> {
-    anyhow::bail!("the Sandbox port is not built yet")
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use depute_agent_core::ports::{
+    Files, IsolatedCopy, Sandbox, SandboxError, Shell, Snapshot, Visible,
+};
+use depute_protocol::{CommandOutput, Confinement, FileError, ObservedChanges, SandboxLevel};
+use depute_sandbox::files::{self, Overlay, Workspace};
+use depute_sandbox::{Enforcement, Isolated, Places};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::Switch;
+use crate::context::Context;
+use crate::terminal;
+
+pub fn connect(context: &Context) -> anyhow::Result<Arc<dyn Sandbox>> {
+    Ok(Arc::new(Sandboxes {
+        maker: configured(context),
+        workspace: context.paths.workspace.clone(),
+        state_dir: context.paths.state_dir.clone(),
+    }))
+}
+
+/// The library's sandbox, as the config and the flags have it.
+pub fn configured(context: &Context) -> depute_sandbox::Sandbox {
+    let places = Places {
+        workspace: context.paths.workspace.clone(),
+        home: context.paths.home.clone(),
+        config_file: context.paths.user_config.clone(),
+        state_dir: context.paths.state_dir.clone(),
+    };
+    let sandbox = depute_sandbox::Sandbox::new(places, context.config.sandbox.clone());
+    if context.globals.sandbox == Switch::Off { sandbox.turned_off() } else { sandbox }
+}
+
+/// Says once that the level is not `full`.
+pub fn announce(enforcement: &Enforcement) {
+    static ONCE: Once = Once::new();
+    if let Some(reason) = &enforcement.shortfall {
+        let level = enforcement.level;
+        ONCE.call_once(|| {
+            terminal::notice(&format!(
+                "the sandbox level is {level}, because {reason}; `depute doctor` shows what is enforced"
+            ));
+        });
+    }
+}
+
+fn failure(error: impl ToString) -> SandboxError {
+    SandboxError(error.to_string())
+}
+
+struct Sandboxes {
+    maker: depute_sandbox::Sandbox,
+    workspace: PathBuf,
+    state_dir: PathBuf,
+}
+
+#[async_trait]
+impl Sandbox for Sandboxes {
+    async fn open(&self, confinement: Confinement) -> Result<Arc<dyn Shell>, SandboxError> {
+        let maker = self.maker.clone();
+        let opening = tokio::task::spawn_blocking(move || maker.open(confinement));
+        let shell = opening.await.map_err(failure)?.map_err(failure)?;
+        announce(shell.enforcement());
+        Ok(Arc::new(ConfinedShell(shell)))
+    }
+
+    async fn isolate(&self) -> Result<Option<Box<dyn IsolatedCopy>>, SandboxError> {
+        let (maker, workspace) = (self.maker.clone(), self.workspace.clone());
+        let isolating = tokio::task::spawn_blocking(move || {
+            let Some(Isolated { shell, folder, upper }) = maker.isolate().map_err(failure)? else {
+                return Ok(None);
+            };
+            let overlay = Overlay::new(workspace, folder, upper).map_err(failure)?;
+            Ok(Some(Box::new(OverlayCopy { overlay, shell: Arc::new(ConfinedShell(shell)) }) as _))
+        });
+        isolating.await.map_err(failure)?
+    }
+
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>, FileError> {
+        let workspace = Workspace::at(self.workspace.clone());
+        Ok(Box::new(WorkspaceSnapshot(files::Snapshot::take(&workspace, &self.state_dir)?)))
+    }
+}
+
+struct ConfinedShell(depute_sandbox::Shell);
+
+#[async_trait]
+impl Shell for ConfinedShell {
+    fn level(&self) -> SandboxLevel {
+        self.0.enforcement().level
+    }
+
+    async fn run(
+        &self,
+        command: &str,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<CommandOutput, SandboxError> {
+        self.0.run(command, timeout, cancel).await.map_err(failure)
+    }
+
+    async fn run_unconfined(
+        &self,
+        command: &str,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<CommandOutput, SandboxError> {
+        self.0.run_unconfined(command, timeout, cancel).await.map_err(failure)
+    }
+
+    fn saved_output(&self, path: &Path) -> Option<Vec<u8>> {
+        self.0.saved_output(path)
+    }
+}
+
+struct OverlayCopy {
+    overlay: Overlay,
+    shell: Arc<ConfinedShell>,
+}
+
+impl IsolatedCopy for OverlayCopy {
+    fn files(&self) -> Arc<dyn Files> {
+        super::files::port(self.overlay.workspace())
+    }
+
+    fn shell(&self) -> Arc<dyn Shell> {
+        self.shell.clone()
+    }
+
+    fn changes(&self) -> Result<ObservedChanges, FileError> {
+        self.overlay.changes()
+    }
+
+    fn land_ignored(&self, allowed: Visible<'_>) -> Result<(), FileError> {
+        self.overlay.land_ignored(allowed)
+    }
+}
+
+struct WorkspaceSnapshot(files::Snapshot);
+
+impl Snapshot for WorkspaceSnapshot {
+    fn take_changes(&mut self) -> Result<ObservedChanges, FileError> {
+        self.0.take_changes()
+    }
 }

@@ -50,6 +50,8 @@ pub struct Config {
     pub edits: depute_edits::EditSettings,
 
     // Sandbox
+    /// What confined commands may reach, beyond the workspace.
+    pub sandbox: depute_sandbox::Settings,
 
     // Ledger
     /// How much history is kept. Totals of spend and unresolved writes are always kept.

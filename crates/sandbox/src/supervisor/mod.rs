@@ -14,12 +14,16 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use nix::sys::signal::Signal;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use wire::{Ended, Job, Reply, Request};
+use self::signals::{Signals, Wake};
+use self::wire::{Ended, Job, Reply, Request};
+use crate::Enforcement;
+use crate::plan::Plan;
 
 const FLAG: &str = "--depute-supervisor";
 
@@ -74,6 +78,23 @@ impl Supervisor {
         Ok(Self { socket, pid: Some(Pid::from_raw(child.id().cast_signed())) })
     }
 
+    /// Sets up a sandbox for every later job. Also returns the workspace's folder, if that is a
+    /// copy. The inner error is the reason why the plan's level cannot be had.
+    pub fn confine(
+        &mut self,
+        plan: &Plan,
+    ) -> io::Result<Result<(Enforcement, Option<OwnedFd>), String>> {
+        wire::send(&self.socket, &Request::Confine(Box::new(plan.clone())), &[])?;
+        loop {
+            match wire::receive(&self.socket)? {
+                (Reply::Moved(pid), _) => reap(self.pid.replace(Pid::from_raw(pid))),
+                (Reply::Ready(enforcement), mut copy) => return Ok(Ok((enforcement, copy.pop()))),
+                (Reply::Failed(reason), _) => return Ok(Err(reason)),
+                _ => return Err(io::ErrorKind::InvalidData.into()),
+            }
+        }
+    }
+
     /// Starts a job. `stdio` is its stdout, its stderr and, unless that is to be empty, its stdin.
     pub fn run(&self, job: Job, stdio: &[BorrowedFd<'_>]) -> io::Result<()> {
         wire::send(&self.socket, &Request::Run(job), stdio)
@@ -91,19 +112,52 @@ impl Supervisor {
         // SAFETY: the registration owns its copy of the descriptor, which therefore outlives it.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
         let _ready = socket.readable().await?;
-        match wire::receive(&self.socket)?.0 {
+        self.outcome()
+    }
+
+    /// Like `ended`, without a runtime. The signals that this process catches stop the job.
+    pub fn ended_blocking(&self, signals: &Signals) -> io::Result<Ended> {
+        while let Wake::Signal(signal) = signals.wait(Some(&self.socket), None)? {
+            self.stop(signal);
+        }
+        self.outcome()
+    }
+
+    /// Only the failure to start a program is an error with a number.
+    fn outcome(&self) -> io::Result<Ended> {
+        match wire::receive(&self.socket).map_err(|_| io::ErrorKind::UnexpectedEof)?.0 {
             Reply::Ended(ended) => Ok(ended),
             Reply::NotStarted(errno) => Err(io::Error::from_raw_os_error(errno)),
+            Reply::Failed(reason) => Err(io::Error::other(reason)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
         }
+    }
+
+    /// Sends `signal` to the job's processes, and kills them a second later.
+    pub fn stop(&self, signal: Signal) {
+        // If the supervisor has gone, waiting for the job says so.
+        let _ = wire::send(&self.socket, &Request::Stop(signal as i32), &[]);
+    }
+
+    /// Ends the supervisor, and waits until it has cleaned up.
+    pub fn close(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        reap(self.pid.take());
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
-        if let Some(pid) = self.pid {
+        if let pid @ Some(_) = self.pid {
             // It may take a second to go, and must not be left a zombie.
-            let _ = std::thread::Builder::new().spawn(move || wire::retry(|| waitpid(pid, None)));
+            let _ = std::thread::Builder::new().spawn(move || reap(pid));
         }
+    }
+}
+
+fn reap(pid: Option<Pid>) {
+    if let Some(pid) = pid {
+        let _ = wire::retry(|| waitpid(pid, None));
     }
 }

@@ -1,5 +1,6 @@
 //! The supervisor's own side. It has one thread, and lives until its socket closes.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -11,6 +12,9 @@ use nix::sys::signal::Signal;
 use super::signals::{ENDING, Signals, Wake};
 use super::tree::Tree;
 use super::wire::{self, Ended, Job, Reply, Request};
+use crate::guard::{Guard, Keep};
+use crate::jail::Jail;
+use crate::plan::Plan;
 
 pub(super) fn serve() -> io::Result<()> {
     close_inherited();
@@ -22,24 +26,75 @@ pub(super) fn serve() -> io::Result<()> {
         nix::sys::prctl::set_child_subreaper(true)?;
         nix::sys::prctl::set_name(c"depute-watch")?;
     }
-    let signals = Signals::catch(ENDING.into_iter().chain([Signal::SIGCHLD]))?;
+    let mut session = Session { socket, jail: Jail::default(), confined: None };
+    let (mut request, mut stdio) = wire::receive(&session.socket)?;
+    if let Request::Confine(plan) = &request
+        && let Err(error) = session.confine(plan)
+    {
+        return wire::send(&session.socket, &Reply::Failed(error.to_string()), &[]);
+    }
+    // Without a handler, process 1 of a namespace cannot be signalled from inside it.
+    let ending = if std::process::id() == 1 { &[][..] } else { &ENDING };
+    let signals = Signals::catch(ending.iter().copied().chain([Signal::SIGCHLD]))?;
     let mut scratch = Scratch(Vec::new());
     loop {
-        let (request, stdio) = wire::receive(&socket)?;
         if let Request::RemoveAtExit(folder) = request {
             scratch.0.push(folder.into());
         } else if let Request::Run(job) = request {
-            let reply = match start(&job, stdio) {
-                Ok(mut tree) => {
-                    let watched = watch(&mut tree, &socket, &signals);
-                    let code = tree.end();
-                    watched?;
-                    Reply::Ended(Ended { code })
-                }
-                Err(error) => Reply::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)),
-            };
-            wire::send(&socket, &reply, &[])?;
+            let reply = session.run(&job, stdio, &signals);
+            let reply = reply.unwrap_or_else(|error| Reply::Failed(error.to_string()));
+            wire::send(&session.socket, &reply, &[])?;
         }
+        (request, stdio) = wire::receive(&session.socket)?;
+    }
+}
+
+struct Session {
+    socket: UnixStream,
+    jail: Jail,
+    confined: Option<(Plan, Keep)>,
+}
+
+impl Session {
+    fn confine(&mut self, plan: &Plan) -> io::Result<()> {
+        let keep = Keep::open(&plan.state_dir);
+        let announce = |pid| wire::send(&self.socket, &Reply::Moved(pid), &[]);
+        let (jail, enforcement) = Jail::enter(plan, announce)?;
+        self.jail = jail;
+        self.confined = Some((plan.clone(), keep));
+        let copy = plan.overlay.as_ref().map(|_| File::open(&plan.workspace)).transpose()?;
+        wire::send(
+            &self.socket,
+            &Reply::Ready(enforcement),
+            copy.as_ref().map(File::as_fd).as_slice(),
+        )
+    }
+
+    fn run(&mut self, job: &Job, stdio: Vec<OwnedFd>, signals: &Signals) -> io::Result<Reply> {
+        let mut command = Command::new(&job.program);
+        command.args(&job.args).env_clear().envs(job.env.iter().cloned()).current_dir(&job.cwd);
+        before_exec(&mut command, detach);
+        let mut guard = None;
+        if let Some((plan, keep)) = &self.confined {
+            before_exec(&mut command, self.jail.prepare(plan, &stdio)?);
+            command.envs(self.jail.variables(plan));
+            guard = Some((Guard::before_command(plan, &mut self.jail), plan, keep));
+        }
+        let mut stdio = stdio.into_iter();
+        let mut next = || stdio.next().map_or_else(Stdio::null, Stdio::from);
+        let spawned = command.stdout(next()).stderr(next()).stdin(next()).spawn();
+        // This closes our copies of the job's pipes.
+        drop(command);
+        let mut tree = match spawned {
+            Ok(child) => Tree::new(child.id()),
+            Err(error) => {
+                return Ok(Reply::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)));
+            }
+        };
+        let watched = watch(&mut tree, &self.socket, signals);
+        let code = tree.end();
+        let reverted = guard.map(|(guard, plan, keep)| guard.after_command(plan, keep));
+        watched.map(|()| Reply::Ended(Ended { code, reverted: reverted.unwrap_or_default() }))
     }
 }
 
@@ -49,7 +104,7 @@ struct Scratch(Vec<std::path::PathBuf>);
 impl Drop for Scratch {
     fn drop(&mut self) {
         for folder in &self.0 {
-            let _ = std::fs::remove_dir_all(folder);
+            let _ = crate::paths::remove_tree(folder);
         }
     }
 }
@@ -68,24 +123,23 @@ fn close_inherited() {
     }
 }
 
-fn start(job: &Job, stdio: Vec<OwnedFd>) -> io::Result<Tree> {
-    let mut stdio = stdio.into_iter();
-    let mut next = || stdio.next().map_or_else(Stdio::null, Stdio::from);
-    let mut command = Command::new(&job.program);
-    command.args(&job.args).env_clear().envs(job.env.iter().cloned()).current_dir(&job.cwd);
-    command.stdout(next()).stderr(next()).stdin(next());
-    let detach = || {
-        nix::unistd::setsid()?;
-        #[cfg(target_os = "linux")]
-        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-        Ok(())
-    };
+fn before_exec(
+    command: &mut Command,
+    step: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) {
     #[expect(unsafe_code)]
     // SAFETY: the supervisor has one thread, so its forked child may call anything.
     unsafe {
-        command.pre_exec(detach);
+        command.pre_exec(step);
     }
-    Ok(Tree::new(command.spawn()?.id()))
+}
+
+/// Leaves the terminal behind, and ties the job's leader to the supervisor's life.
+fn detach() -> io::Result<()> {
+    nix::unistd::setsid()?;
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    Ok(())
 }
 
 /// Returns when the job's leader has ended, or the job has been asked to end and had time to.

@@ -11,6 +11,10 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::Enforcement;
+use crate::guard::Reverted;
+use crate::plan::Plan;
+
 /// A program to run.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Job {
@@ -22,6 +26,8 @@ pub(crate) struct Job {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
+    /// Confines every later job. Answered by `Ready` or `Failed`, perhaps after `Moved`.
+    Confine(Box<Plan>),
     /// Comes with stdout, stderr and, unless it is to be empty, stdin. Gets one reply.
     Run(Job),
     /// Sends this signal to the running job's processes, and kills them a second later.
@@ -32,6 +38,12 @@ pub(crate) enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
+    /// The supervisor goes on as another child of the same parent, with this process id.
+    Moved(i32),
+    /// Comes with the workspace's folder, if that is a copy.
+    Ready(Enforcement),
+    /// The sandbox could not be set up, or kept up, for this reason.
+    Failed(String),
     /// The job could not start, with this error number.
     NotStarted(i32),
     /// Every process of the job has ended.
@@ -42,6 +54,7 @@ pub(crate) enum Reply {
 pub(crate) struct Ended {
     /// The exit code, or 128 plus the signal.
     pub code: i32,
+    pub reverted: Reverted,
 }
 
 pub(crate) fn send(

@@ -1,0 +1,215 @@
+//! Where a repository keeps the files that make git run programs. git itself is never run.
+
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::paths::{entries, is_beneath, real};
+
+/// What git obeys in each of its own folders.
+const CONTROL_FILES: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
+
+/// Bounds the following of includes and submodules, which can form loops.
+const MAX_DEPTH: u32 = 8;
+
+/// Folders past this many are not looked at, so that no workspace can make the search endless.
+const MAX_FOLDERS: usize = 2000;
+
+/// A work tree, and the real paths of git's folders for it.
+pub(crate) struct Repository {
+    pub top: PathBuf,
+    own: PathBuf,
+    /// Differs from `own` in a linked work tree.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    /// The repository that holds `workspace`, looking no higher than beneath any of `ceilings`.
+    pub fn holding(workspace: &Path, ceilings: &[&Path]) -> Option<Self> {
+        let above = workspace.ancestors().skip(1).take_while(|top| !ceilings.contains(top));
+        let mut tops = std::iter::once(workspace).chain(above);
+        tops.find(|top| top.join(".git").exists()).map(Self::at)
+    }
+
+    /// The repository at `top`, or the one that `git init` would make there.
+    pub fn at(top: &Path) -> Self {
+        let marker = top.join(".git");
+        let named = read(&marker);
+        let own = real(&named.strip_prefix("gitdir:").map_or(marker, |path| top.join(path.trim())));
+        let common = real(&own.join(read(&own.join("commondir")).trim()));
+        Self { top: top.to_owned(), own, common }
+    }
+
+    /// Whether git's folder names this work tree in turn. A `.git` file or link can point anywhere,
+    /// so this is checked before its word opens a folder outside the workspace.
+    pub fn is_acknowledged(&self) -> bool {
+        let marker = self.top.join(".git");
+        if self.own != self.common {
+            return self.own.parent() == Some(&self.common.join("worktrees"))
+                && real(&self.own.join(read(&self.own.join("gitdir")).trim())) == marker;
+        }
+        let names_top = |(key, value): (String, &str)| {
+            key == "core.worktree" && real(&self.own.join(value)) == self.top
+        };
+        self.own == marker || settings(&read(&self.own.join("config"))).any(names_top)
+    }
+
+    /// Every path through which a change could make git run a program, existing or not, for this
+    /// repository and its submodules.
+    pub fn control_files(&self, home: &Path) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        let mut folders = vec![self.own.clone(), self.common.clone()];
+        folders.extend(entries(&self.common.join("worktrees")));
+        let mut modules: Vec<_> = entries(&self.common.join("modules")).collect();
+        for _ in 0..MAX_FOLDERS {
+            let Some(module) = modules.pop() else { break };
+            // A submodule's name may hold slashes.
+            if module.join("HEAD").exists() {
+                modules.extend(entries(&module.join("modules")));
+                folders.push(module);
+            } else {
+                modules.extend(entries(&module));
+            }
+        }
+        folders.sort();
+        folders.dedup();
+        for folder in folders {
+            found.extend(CONTROL_FILES.map(|name| folder.join(name)));
+        }
+
+        let mut configs = vec![
+            self.common.join("config"),
+            self.own.join("config.worktree"),
+            home.join(".gitconfig"),
+            home.join(".config/git/config"),
+        ];
+        for _ in 0..MAX_DEPTH {
+            for config in std::mem::take(&mut configs).into_iter().take(MAX_FOLDERS) {
+                self.follow(&config, home, &mut configs, &mut found);
+            }
+            found.extend(configs.iter().cloned());
+        }
+        submodule_markers(&self.top, MAX_DEPTH, &mut found);
+        found
+    }
+
+    /// Collects the files that a config file includes, and the hook folders that it names.
+    fn follow(
+        &self,
+        config: &Path,
+        home: &Path,
+        includes: &mut Vec<PathBuf>,
+        hooks: &mut Vec<PathBuf>,
+    ) {
+        for (key, value) in settings(&read(config)) {
+            let from = |base: &Path| match value.strip_prefix("~/") {
+                Some(rest) => home.join(rest),
+                None => base.join(value),
+            };
+            match key.as_str() {
+                "include.path" | "includeif.path" => includes.extend(config.parent().map(from)),
+                "core.hookspath" => {
+                    let mut folder = from(&self.top);
+                    // husky's hooks run the scripts in the folder above them.
+                    if folder.ends_with(".husky/_") {
+                        folder.pop();
+                    }
+                    hooks.push(folder);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The `.git` files of the submodules that are checked out.
+fn submodule_markers(top: &Path, depth: u32, found: &mut Vec<PathBuf>) {
+    for (key, path) in settings(&read(&top.join(".gitmodules"))) {
+        let module = real(&top.join(path));
+        let marker = module.join(".git");
+        let is_new = depth > 0 && is_beneath(&module, top) && !found.contains(&marker);
+        if key == "submodule.path" && is_new && marker.exists() {
+            if marker.is_dir() {
+                found.extend(CONTROL_FILES.map(|name| marker.join(name)));
+            } else {
+                found.push(marker);
+            }
+            submodule_markers(&module, depth - 1, found);
+        }
+    }
+}
+
+/// Whether a config file holds only what `git init` writes, and a name and address.
+pub(crate) fn is_plain_config(path: &Path) -> bool {
+    const KEYS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+        core.ignorecase core.precomposeunicode core.symlinks extensions.objectformat \
+        extensions.refstorage user.name user.email";
+    let text = read(path);
+    // git reads more into quotes and backslashes than `settings` does.
+    !text.is_empty()
+        && !text.contains(['\\', '"'])
+        && settings(&text).all(|(key, _)| KEYS.split_whitespace().any(|plain| plain == key))
+}
+
+/// Each setting of a git config file, as `section.key` in lower case and its value.
+fn settings(text: &str) -> impl Iterator<Item = (String, &str)> {
+    let mut section = "";
+    text.trim_start_matches('\u{feff}').lines().filter_map(move |line| {
+        let mut line = line.trim();
+        if let Some(header) = line.strip_prefix('[') {
+            let (name, rest) = header.split_once(']').unwrap_or((header, ""));
+            section = name.split_whitespace().next().unwrap_or_default();
+            line = rest.trim();
+        }
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            return None;
+        }
+        let (key, value) = line.split_once('=').unwrap_or((line, ""));
+        let value = match value.trim().strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => value.split(['#', ';']).next().map(str::trim),
+        };
+        Some((format!("{section}.{}", key.trim()).to_lowercase(), value.unwrap_or_default()))
+    })
+}
+
+/// A small file's text. A missing, huge or special file has none, and a FIFO does not block.
+fn read(path: &Path) -> String {
+    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let mut bytes = Vec::new();
+    if let Ok(mut file) = file
+        && file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= 1 << 20)
+    {
+        let _ = file.read_to_end(&mut bytes);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_are_read_as_people_write_them() {
+        let text = "\u{feff}[Core]\r\n\tHooksPath = \"my hooks\" # why\r\n; no\n[includeIf \"gitdir:x\"] path=a ; b\n";
+        let expected = [("core.hookspath".into(), "my hooks"), ("includeif.path".into(), "a")];
+        assert_eq!(settings(text).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn only_what_git_init_writes_is_plain() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (text, plain) in [
+            ("[core]\n\tbare = false\n[user]\n\tname = A\n", true),
+            ("[core]\n\tbare = false\n\tfsmonitor = x\n", false),
+            ("[user][core]fsmonitor = x\n", false),
+            ("[core \"a]#\"] [core] fsmonitor = x\n", false),
+            ("[alias \"a]#\"] [core] fsmonitor = x\n", false),
+            ("[core]\r\tfsmonitor = x\n", false),
+            ("[include]\npath = x\n", false),
+        ] {
+            std::fs::write(file.path(), text).unwrap();
+            assert_eq!(is_plain_config(file.path()), plain, "{text:?}");
+        }
+    }
+}

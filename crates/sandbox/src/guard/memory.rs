@@ -1,0 +1,235 @@
+//! Remembering a protected path, and making it so again.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use super::{Keep, Reverted};
+use crate::git::is_plain_config;
+use crate::paths::entries;
+use crate::plan::Plan;
+
+/// The most file content that is remembered. Past it, a change is noticed but cannot be undone.
+pub(super) const BUDGET_BYTES: u64 = 8 << 20;
+
+/// The most changed paths that are named.
+const MAX_REPORTED: usize = 1000;
+
+/// What depute itself writes in its state folder while commands run.
+const LIVE_STATE: [&str; 4] = ["ledger", "locks", "reverted", "sandbox"];
+
+pub(super) enum Memory {
+    Nothing,
+    /// Nothing was there, but a plain folder may be made.
+    Vacancy,
+    /// A folder whose contents may change. The handle finds it again if it is moved.
+    Place(File, Metadata),
+    Folder(Metadata, BTreeMap<PathBuf, Memory>),
+    Link(PathBuf),
+    File(Metadata, Option<Vec<u8>>),
+}
+
+impl Memory {
+    pub fn of_place(path: &Path, plan: &Plan, budget: &mut u64) -> Self {
+        match path.symlink_metadata() {
+            Err(_) => Self::Vacancy,
+            Ok(metadata)
+                if metadata.is_dir()
+                    && let Ok(handle) = File::open(path) =>
+            {
+                Self::Place(handle, metadata)
+            }
+            Ok(_) => Self::of_contents(path, plan, budget),
+        }
+    }
+
+    pub fn of_contents(path: &Path, plan: &Plan, budget: &mut u64) -> Self {
+        let Ok(metadata) = path.symlink_metadata() else { return Self::Nothing };
+        if metadata.is_dir() {
+            let children = watched_entries(path, plan).map(|child| {
+                let memory = Self::of_contents(&child, plan, budget);
+                (child, memory)
+            });
+            return Self::Folder(metadata, children.collect());
+        }
+        if let Ok(target) = path.read_link() {
+            return Self::Link(target);
+        }
+        let fits = metadata.is_file() && metadata.len() <= *budget;
+        let bytes = fits.then(|| fs::read(path).ok()).flatten();
+        *budget -= if fits { metadata.len() } else { 0 };
+        Self::File(metadata, bytes)
+    }
+}
+
+/// A folder's entries, other than those that nothing obeys or that others change all the time.
+fn watched_entries(folder: &Path, plan: &Plan) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_state = folder == plan.state_dir;
+    let is_hooks = folder.ends_with("hooks") && folder.with_file_name("HEAD").exists();
+    entries(folder).filter(move |path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !(is_hooks && name.ends_with(".sample")
+            || is_state && LIVE_STATE.iter().any(|live| name.starts_with(live))
+            || path.ends_with(".claude/worktrees"))
+    })
+}
+
+/// The work of putting things back after one command.
+pub(super) struct Repair<'a> {
+    plan: &'a Plan,
+    keep: &'a Keep,
+    batch: String,
+    /// Paths that could not be put back. What is under them may now lead anywhere.
+    abandoned: Vec<PathBuf>,
+    report: Reverted,
+}
+
+impl<'a> Repair<'a> {
+    pub fn new(plan: &'a Plan, keep: &'a Keep) -> Self {
+        Self {
+            plan,
+            keep,
+            batch: Keep::batch_name(),
+            abandoned: Vec::new(),
+            report: Reverted::default(),
+        }
+    }
+
+    pub fn finish(self) -> Reverted {
+        self.report
+    }
+
+    pub fn restore(&mut self, path: &Path, memory: &Memory) {
+        if self.abandoned.iter().any(|folder| path.starts_with(folder)) {
+            return;
+        }
+        let now = path.symlink_metadata().ok();
+        let unchanged = match (memory, &now) {
+            (Memory::Nothing | Memory::Vacancy, None) => true,
+            (_, None) => false,
+            (Memory::Nothing, Some(now)) => self.is_from_git_init(path, now),
+            (Memory::Vacancy, Some(now)) => {
+                now.is_dir() && reopen(path, now, now.mode() | 0o700).is_ok()
+            }
+            (Memory::Place(_, then), Some(now)) => {
+                is_same_entry(then, now) && reopen(path, now, then.mode()).is_ok()
+            }
+            (Memory::Folder(then, children), Some(now)) => {
+                let is_folder = now.is_dir() && reopen(path, now, then.mode()).is_ok();
+                if is_folder {
+                    self.restore_children(path, children);
+                }
+                is_folder
+            }
+            (Memory::Link(target), Some(_)) => path.read_link().is_ok_and(|now| now == *target),
+            (Memory::File(then, bytes), Some(now)) => {
+                (then.mode(), then.len()) == (now.mode(), now.len())
+                    && match bytes {
+                        Some(bytes) => fs::read(path).is_ok_and(|now| now == *bytes),
+                        None => {
+                            is_same_entry(then, now)
+                                && (then.ctime(), then.ctime_nsec())
+                                    == (now.ctime(), now.ctime_nsec())
+                        }
+                    }
+            }
+        };
+        if unchanged {
+            return;
+        }
+        let shown = path.strip_prefix(&self.plan.workspace).unwrap_or(path).display().to_string();
+        if let Err(error) = self.replace(path, memory, now.is_some()) {
+            self.report.failures.push(format!("{shown} could not be put back ({error})"));
+            // A folder made anew in its place is safe to go on in; anything else is not.
+            if !path.symlink_metadata().is_ok_and(|now| now.is_dir()) {
+                self.abandoned.push(path.to_owned());
+            }
+        }
+        if self.report.paths.len() < MAX_REPORTED {
+            self.report.paths.push(shown);
+        }
+    }
+
+    fn restore_children(&mut self, folder: &Path, children: &BTreeMap<PathBuf, Memory>) {
+        let new: Vec<_> =
+            watched_entries(folder, self.plan).filter(|it| !children.contains_key(it)).collect();
+        for path in new {
+            self.restore(&path, &Memory::Nothing);
+        }
+        for (path, memory) in children {
+            self.restore(path, memory);
+        }
+    }
+
+    fn is_from_git_init(&self, path: &Path, now: &Metadata) -> bool {
+        let is_empty =
+            || fs::read_dir(path).is_ok() && watched_entries(path, self.plan).next().is_none();
+        path.ends_with(".git/config") && now.is_file() && is_plain_config(path)
+            || path.ends_with(".git/hooks") && now.is_dir() && is_empty()
+    }
+
+    fn replace(&mut self, path: &Path, memory: &Memory, is_occupied: bool) -> io::Result<()> {
+        // Found before anything is moved: the folder may now be inside what has taken its place.
+        let moved_to = match memory {
+            Memory::Place(handle, then) => {
+                let now_at = fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok();
+                let found = now_at
+                    .filter(|at| at.symlink_metadata().is_ok_and(|it| is_same_entry(then, &it)));
+                let found = found.ok_or_else(|| io::Error::other("the folder was removed"));
+                let aside = path.with_added_extension(&self.batch);
+                Some(found.and_then(|at| fs::rename(at, &aside)).map(|()| aside))
+            }
+            _ => None,
+        };
+        // A new folder in place of one that is gone for good may be the user's, so it stays.
+        let stays =
+            matches!(moved_to, Some(Err(_))) && path.symlink_metadata().is_ok_and(|it| it.is_dir());
+        if is_occupied && !stays {
+            let relative = path.strip_prefix(&self.plan.workspace).or(path.strip_prefix("/"));
+            self.report.kept_in =
+                Some(self.keep.take(path, &self.batch, relative.unwrap_or(path))?);
+        }
+        match moved_to {
+            Some(aside) => fs::rename(aside?, path),
+            None => recreate(path, memory),
+        }
+    }
+}
+
+fn is_same_entry(then: &Metadata, now: &Metadata) -> bool {
+    (then.dev(), then.ino()) == (now.dev(), now.ino())
+}
+
+/// Undoes a change of mode that would stop a folder from being inspected or repaired.
+fn reopen(folder: &Path, now: &Metadata, mode: u32) -> io::Result<()> {
+    match mode & !now.mode() & 0o700 {
+        0 => Ok(()),
+        _ => fs::set_permissions(folder, Permissions::from_mode(mode)),
+    }
+}
+
+fn recreate(path: &Path, memory: &Memory) -> io::Result<()> {
+    match memory {
+        Memory::Nothing | Memory::Vacancy | Memory::Place(..) => Ok(()),
+        Memory::Link(target) => symlink(target, path),
+        Memory::File(_, None) => Err(io::Error::other("no copy of it could be held")),
+        Memory::File(then, Some(bytes)) => {
+            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+            file.write_all(bytes)?;
+            file.as_file().set_permissions(then.permissions())?;
+            file.as_file().set_modified(then.modified()?)?;
+            file.as_file().sync_all()?;
+            file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+        }
+        Memory::Folder(then, children) => {
+            fs::create_dir(path)?;
+            let results: Vec<_> =
+                children.iter().map(|(path, memory)| recreate(path, memory)).collect();
+            fs::set_permissions(path, then.permissions())?;
+            results.into_iter().collect()
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Protected files. Before each command they are made read-only where a mount can do that. The
+//! rest are remembered, and put back afterwards. This runs in the supervisor, so it still happens
+//! when depute has been killed.
+
+mod keep;
+mod memory;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use depute_protocol::{HOST_CONFIG_PATHS, PROJECT_CONFIG_FILE};
+pub(crate) use keep::Keep;
+use memory::Memory;
+use serde::{Deserialize, Serialize};
+
+use crate::git::Repository;
+use crate::jail::Jail;
+use crate::paths::trace;
+use crate::plan::Plan;
+
+/// What was done about protected files after a command. Paths are as they would be displayed.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Reverted {
+    /// Everything that was found changed.
+    pub paths: Vec<String>,
+    /// Where the changed versions are now.
+    pub kept_in: Option<String>,
+    /// What could not be put back, and why.
+    pub failures: Vec<String>,
+}
+
+impl Reverted {
+    /// What to tell the user or the model, if anything.
+    pub fn note(&self) -> Option<String> {
+        const SHOWN: usize = 10;
+        let mut note = format!("sandbox: protected files changed: {}", self.paths.first()?);
+        for path in self.paths.iter().take(SHOWN).skip(1) {
+            note += &format!(", {path}");
+        }
+        if self.paths.len() > SHOWN {
+            note += &format!(" and {} more", self.paths.len() - SHOWN);
+        }
+        note += ". Commands may not change them";
+        if self.failures.is_empty() {
+            note += ", so they were put back";
+        }
+        for failure in self.failures.iter().take(SHOWN) {
+            note += &format!("; {failure}");
+        }
+        if let Some(folder) = &self.kept_in {
+            note += &format!(". The changed versions are in {folder}");
+        }
+        Some(note + ".")
+    }
+}
+
+/// How much of a path is protected.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Extent {
+    /// A folder above a protected path: it must stay where it is.
+    Place,
+    /// A folder too large to remember: read-only if possible, and otherwise like `Place`.
+    Mount,
+    Contents,
+}
+
+/// The protected paths that no mount covers, as they were before a command.
+pub(crate) struct Guard(Vec<(PathBuf, Memory)>);
+
+impl Guard {
+    pub fn before_command(plan: &Plan, jail: &mut Jail) -> Self {
+        let mut remembered = Vec::new();
+        let mut covered: Option<PathBuf> = None;
+        let mut budget = memory::BUDGET_BYTES;
+        // In path order, so a folder comes directly before what it holds.
+        for (path, extent) in protected(plan) {
+            if covered.as_ref().is_some_and(|folder| path.starts_with(folder)) {
+                continue;
+            }
+            let mounted = plan.exposes(&path) && jail.hold(&path, extent > Extent::Place);
+            if extent == Extent::Contents || mounted && extent == Extent::Mount {
+                covered = Some(path.clone());
+            }
+            let memory = match extent {
+                _ if mounted => continue,
+                Extent::Contents => Memory::of_contents(&path, plan, &mut budget),
+                Extent::Place | Extent::Mount => Memory::of_place(&path, plan, &mut budget),
+            };
+            remembered.push((path, memory));
+        }
+        Self(remembered)
+    }
+
+    /// Call it only once the command's processes have ended. Folders are put back before what they
+    /// hold, so no path leads through a link that the command made.
+    pub fn after_command(self, plan: &Plan, keep: &Keep) -> Reverted {
+        let mut repair = memory::Repair::new(plan, keep);
+        for (path, memory) in &self.0 {
+            repair.restore(path, memory);
+        }
+        repair.finish()
+    }
+}
+
+/// Every protected path that a command could reach, with the links and folders that lead to it.
+/// It is worked out afresh for each command, because the user may change git's config meanwhile.
+fn protected(plan: &Plan) -> BTreeMap<PathBuf, Extent> {
+    let mut all = BTreeMap::new();
+    let mut add = |path: &Path, extent: Extent| {
+        let (real, links) = trace(path);
+        let links = links.into_iter().map(|link| (link, Extent::Contents));
+        for (path, extent) in links.chain([(real, extent)]).filter(|(path, _)| plan.exposes(path)) {
+            let above = path.ancestors().skip(1);
+            for folder in above.take_while(|it| plan.writable.iter().any(|top| it.starts_with(top)))
+            {
+                all.entry(folder.to_owned()).or_insert(Extent::Place);
+            }
+            let entry = all.entry(path).or_insert(extent);
+            *entry = extent.max(*entry);
+        }
+    };
+
+    let host_config = if plan.delegate { HOST_CONFIG_PATHS } else { &[] };
+    for name in host_config.iter().chain([&PROJECT_CONFIG_FILE]) {
+        add(&plan.workspace.join(name), Extent::Contents);
+    }
+    for path in plan.hidden.iter().filter(|path| plan.exposes(path)).chain([&plan.config_file]) {
+        add(path, Extent::Contents);
+    }
+    let mut tops = vec![&plan.workspace, &plan.repository];
+    tops.dedup();
+    for top in tops {
+        let repository = Repository::at(top);
+        let marker = top.join(".git");
+        let folder = if plan.delegate { Extent::Mount } else { Extent::Place };
+        // The parent may make a repository; a delegate may not.
+        let is_folder = marker.is_dir() || !plan.delegate && marker.symlink_metadata().is_err();
+        add(&marker, if is_folder { folder } else { Extent::Contents });
+        add(&repository.common, folder);
+        for path in repository.control_files(&plan.home) {
+            add(&path, Extent::Contents);
+        }
+    }
+    all
+}

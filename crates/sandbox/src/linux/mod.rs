@@ -1,0 +1,131 @@
+//! Confinement on Linux: namespaces and mounts, then Landlock, then seccomp.
+
+mod capabilities;
+mod landlock;
+mod mount;
+mod namespaces;
+mod overlay;
+mod seccomp;
+mod view;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use depute_protocol::SandboxLevel;
+use nix::sys::prctl;
+pub(crate) use overlay::can_copy;
+
+use self::landlock::Rules;
+use self::view::View;
+use crate::Enforcement;
+use crate::error::During;
+use crate::paths::remove_tree;
+use crate::plan::Plan;
+
+/// The supervisor's hold on its commands. The supervisor itself stays outside Landlock and keeps
+/// its capabilities, so that commands can neither signal nor inspect it.
+#[derive(Default)]
+pub(crate) struct Jail {
+    view: Option<View>,
+    rules: Option<Rules>,
+    /// Stands in for `/tmp` at level `reduced`.
+    temp: Option<PathBuf>,
+}
+
+impl Jail {
+    /// Sets up `plan.level`. At `full` the caller goes on as a new process, whose id is first given
+    /// to `announce`.
+    pub fn enter(
+        plan: &Plan,
+        announce: impl FnOnce(i32) -> io::Result<()>,
+    ) -> io::Result<(Self, Enforcement)> {
+        let mut jail = Self::default();
+        let abi = landlock::abi();
+        match plan.level {
+            SandboxLevel::None => return Ok((jail, Enforcement::nothing())),
+            SandboxLevel::Full => {
+                namespaces::enter(plan.network, announce)?;
+                jail.view = Some(View::build(plan)?);
+            }
+            SandboxLevel::Reduced => {
+                if abi < landlock::TRUNCATE_ABI {
+                    return Err(io::Error::other(
+                        "Landlock is missing, off, or older than Linux 6.2's",
+                    ));
+                }
+                let temp = tempfile::Builder::new()
+                    .prefix("depute-")
+                    .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+                    .tempdir_in(&plan.temp_dir);
+                jail.temp = Some(temp.during("making a temporary folder")?.keep());
+            }
+        }
+        if abi >= landlock::RENAME_ABI {
+            jail.rules = Some(Rules::new(plan, jail.temp.as_deref())?);
+        }
+        let unix_sockets = plan.unix_sockets || abi >= landlock::UNIX_SOCKET_ABI;
+        prctl::set_dumpable(false)?;
+        prctl::set_no_new_privs()?;
+        seccomp::install(plan, unix_sockets).during("installing a seccomp filter")?;
+        let enforcement = Enforcement {
+            level: plan.level,
+            landlock_abi: jail.rules.is_some().then_some(abi),
+            unix_sockets,
+            guards_processes: jail.view.is_some() || abi >= landlock::SIGNAL_ABI,
+            shortfall: None,
+        };
+        Ok((jail, enforcement))
+    }
+
+    /// Catches up with changes made outside since the last command. Returns what the command's
+    /// process must call before it executes its program.
+    pub fn prepare(
+        &mut self,
+        plan: &Plan,
+        stdio: &[OwnedFd],
+    ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+        if let Some(view) = &mut self.view {
+            view.refresh(plan)?;
+        }
+        if self.rules.as_ref().is_some_and(Rules::is_stale) {
+            self.rules = Some(Rules::new(plan, self.temp.as_deref())?);
+        }
+        let mut restrict = self.rules.as_mut().map(|rules| rules.for_command(stdio)).transpose()?;
+        let level = plan.level;
+        Ok(move || {
+            capabilities::drop_for(level)?;
+            restrict.take().map_or(Ok(()), |restrict| restrict())
+        })
+    }
+
+    /// Mounts `path` on itself, so that it cannot be moved or removed. Returns whether that holds.
+    pub fn hold(&mut self, path: &Path, read_only: bool) -> bool {
+        self.view.as_mut().is_some_and(|view| view.hold(path, read_only))
+    }
+
+    /// Variables that point commands at places where they can write.
+    pub fn variables(&self, plan: &Plan) -> Vec<(&'static str, OsString)> {
+        if let Some(temp) = &self.temp {
+            // Go, unlike other tools, will not build without a writable cache.
+            return vec![("TMPDIR", temp.into()), ("GOCACHE", temp.join("go-build").into())];
+        }
+        let mut variables = Vec::new();
+        if self.view.is_some() {
+            variables.push(("TMPDIR", "/tmp".into()));
+            if !plan.has_cache_home {
+                variables.push(("XDG_CACHE_HOME", "/tmp/.cache".into()));
+            }
+        }
+        variables
+    }
+}
+
+impl Drop for Jail {
+    fn drop(&mut self) {
+        if let Some(temp) = &self.temp {
+            let _ = remove_tree(temp);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Makes sandboxes for one workspace, at the best level that the system gives.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use depute_protocol::{Confinement, SandboxLevel};
+use serde::{Deserialize, Serialize};
+
+use crate::environment::{Environment, Reach};
+use crate::plan::Plan;
+use crate::scratch::Scratch;
+use crate::supervisor::Supervisor;
+use crate::supervisor::signals::{ENDING, Signals};
+use crate::supervisor::wire::Job;
+use crate::{Error, Launcher, Settings, Shell, jail};
+
+/// Where things are, as absolute paths.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// The folder that commands start in and may change.
+    pub workspace: PathBuf,
+    /// The user's home folder, whose credentials are hidden.
+    pub home: PathBuf,
+    /// The user's config file, which commands cannot change. It need not exist.
+    pub config_file: PathBuf,
+    /// Holds saved output, copies and reverted files. Commands cannot see it.
+    pub state_dir: PathBuf,
+}
+
+/// What a sandbox enforces, as found by setting it up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforcement {
+    /// The level.
+    pub level: SandboxLevel,
+    /// The kernel's version of Landlock, if that is in use.
+    pub landlock_abi: Option<u32>,
+    /// Whether commands can make unix sockets.
+    pub unix_sockets: bool,
+    /// Whether commands are kept from signalling other processes.
+    pub guards_processes: bool,
+    /// Why the level is not `full`.
+    pub shortfall: Option<String>,
+}
+
+impl Enforcement {
+    pub(crate) fn nothing() -> Self {
+        Self {
+            level: SandboxLevel::None,
+            landlock_abi: None,
+            unix_sockets: true,
+            guards_processes: false,
+            shortfall: None,
+        }
+    }
+}
+
+/// A copy-on-write copy of the workspace. It lasts as long as its shell.
+#[derive(Debug)]
+pub struct Isolated {
+    /// Runs commands on the copy, which they see at the workspace's own path.
+    pub shell: Shell,
+    /// The copy's top folder, through which this process can read and write it.
+    pub folder: OwnedFd,
+    /// The overlay's upper folder, which holds what has changed.
+    pub upper: PathBuf,
+}
+
+/// How a program that was attached to this process's own stdio ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attached {
+    /// Its exit code, or 128 plus the signal that ended it.
+    pub code: i32,
+    /// Says which protected files it changed, if any, and where the changed versions are.
+    pub reverted: Option<String>,
+}
+
+/// Makes sandboxes for one workspace. Making this value does no I/O.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) places: Places,
+    pub(crate) settings: Settings,
+    pub(crate) launcher: Launcher,
+    env: Arc<Environment>,
+    is_off: bool,
+}
+
+/// A supervisor that is ready for jobs.
+pub(crate) struct Started {
+    pub supervisor: Supervisor,
+    pub enforcement: Enforcement,
+    pub copy: Option<OwnedFd>,
+}
+
+impl Sandbox {
+    /// Commands get the allowed part of this process's environment.
+    pub fn new(places: Places, settings: Settings) -> Self {
+        let env = Arc::new(Environment(std::env::vars_os().collect()));
+        Self { places, settings, launcher: Launcher::default(), env, is_off: false }
+    }
+
+    /// Takes variables from `env` in place of this process's environment.
+    #[must_use]
+    pub fn with_environment(self, env: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        Self { env: Arc::new(Environment(env.into_iter().collect())), ..self }
+    }
+
+    /// Starts supervisors from another program.
+    #[must_use]
+    pub fn with_launcher(self, launcher: Launcher) -> Self {
+        Self { launcher, ..self }
+    }
+
+    /// Confines nothing. Commands are still supervised, and protected files still put back.
+    #[must_use]
+    pub fn turned_off(self) -> Self {
+        Self { is_off: true, ..self }
+    }
+
+    /// Sets up a sandbox on the workspace itself. This blocks for a few milliseconds.
+    pub fn open(&self, confinement: Confinement) -> Result<Shell, Error> {
+        let started = self.start(confinement)?;
+        Ok(Shell::new(self.clone(), confinement, started, None))
+    }
+
+    /// Sets up a delegate's sandbox on a copy of the workspace, or returns `None` where an overlay
+    /// cannot be mounted or would not behave as the workspace does. This blocks.
+    pub fn isolate(&self) -> Result<Option<Isolated>, Error> {
+        if self.is_off || self.settings.max_level < SandboxLevel::Full {
+            return Ok(None);
+        }
+        let mut plan = self.plan(Confinement::Delegate)?;
+        if plan.state_dir.starts_with(&plan.workspace) {
+            return Ok(None);
+        }
+        let Ok(scratch) = Scratch::create(&plan.state_dir) else { return Ok(None) };
+        if !jail::can_copy(&plan.workspace, scratch.path()) {
+            return Ok(None);
+        }
+        plan.level = SandboxLevel::Full;
+        plan.overlay = Some(scratch.path().to_owned());
+        let Ok(mut started) = self.attempt(&plan)? else { return Ok(None) };
+        let upper = scratch.path().join("upper");
+        let folder = started.copy.take();
+        let shell = Shell::new(self.clone(), Confinement::Delegate, started, Some(scratch));
+        Ok(folder.map(|folder| Isolated { shell, folder, upper }))
+    }
+
+    /// Runs one program on this process's own stdin, stdout and stderr, with no async runtime.
+    /// `ready` is called just before it starts. From then on this process catches the signals that
+    /// ask it to end, and passes them on; so exit soon after this returns.
+    pub fn run_attached(
+        &self,
+        confinement: Confinement,
+        program: &OsStr,
+        args: &[OsString],
+        ready: impl FnOnce(&Enforcement),
+    ) -> Result<Attached, Error> {
+        let Started { mut supervisor, enforcement, .. } = self.start(confinement)?;
+        ready(&enforcement);
+        let signals = Signals::catch(ENDING)?;
+        let job = self.job(program.into(), args.to_vec(), enforcement.level);
+        supervisor.run(job, &[io::stdout().as_fd(), io::stderr().as_fd(), io::stdin().as_fd()])?;
+        let ended =
+            supervisor.ended_blocking(&signals).map_err(|error| Error::of_job(program, error));
+        // At `full` the kernel clears everything away, and nothing is gained by waiting for it.
+        if enforcement.level != SandboxLevel::Full {
+            supervisor.close();
+        }
+        ended.map(|ended| Attached { code: ended.code, reverted: ended.reverted.note() })
+    }
+
+    /// Tries each acceptable level, best first. Only a whole set-up shows whether one works.
+    pub(crate) fn start(&self, confinement: Confinement) -> Result<Started, Error> {
+        let mut plan = self.plan(confinement)?;
+        let needed = self.settings.min_level.max(SandboxLevel::Reduced);
+        let mut reasons = Vec::new();
+        let mut levels = vec![SandboxLevel::Full, SandboxLevel::Reduced];
+        levels.retain(|level| (needed..=self.settings.max_level).contains(level));
+        if self.is_off {
+            levels = vec![SandboxLevel::None];
+            reasons.push("`--sandbox off` was given".to_owned());
+        } else if self.settings.max_level < SandboxLevel::Full {
+            reasons.push(format!("`sandbox.max_level` is {}", self.settings.max_level));
+        }
+        for level in levels {
+            plan.level = level;
+            match self.attempt(&plan)? {
+                Ok(mut started) => {
+                    started.enforcement.shortfall =
+                        (!reasons.is_empty()).then(|| reasons.join(", and "));
+                    return Ok(started);
+                }
+                Err(reason) => reasons.push(reason),
+            }
+        }
+        reasons.dedup();
+        Err(Error::Unavailable { needed, reason: reasons.join(", and ") })
+    }
+
+    fn attempt(&self, plan: &Plan) -> io::Result<Result<Started, String>> {
+        let mut supervisor = Supervisor::start(&self.launcher)?;
+        let outcome = match supervisor.confine(plan) {
+            // Another sandbox around this one may answer a forbidden call by killing the caller.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(format!("the supervisor was ended while it set up level {}", plan.level))
+            }
+            outcome => outcome?,
+        };
+        Ok(outcome.map(|(enforcement, copy)| Started { supervisor, enforcement, copy }))
+    }
+
+    fn plan(&self, confinement: Confinement) -> Result<Plan, Error> {
+        Plan::new(&self.places, &self.settings, &self.env, confinement)
+    }
+
+    pub(crate) fn job(&self, program: OsString, args: Vec<OsString>, level: SandboxLevel) -> Job {
+        let reach = match level {
+            SandboxLevel::None => Reach::Everything,
+            _ if self.settings.network => Reach::Network,
+            _ => Reach::Sandbox,
+        };
+        let cwd = crate::paths::real(&self.places.workspace).into();
+        Job { program, args, env: self.env.passed(reach, &self.settings.env), cwd }
+    }
+
+    /// The first bash on `PATH` that no command could have put there.
+    pub(crate) fn bash(&self) -> PathBuf {
+        let candidates = self.env.search_path().map(|folder| folder.join("bash"));
+        let mut found = candidates.filter(|bash| !bash.starts_with(&self.places.workspace));
+        found.find(|bash| bash.is_file()).unwrap_or_else(|| "/bin/bash".into())
+    }
+}

@@ -1,0 +1,228 @@
+//! One sandbox, which runs command lines one at a time.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use depute_protocol::{CommandEnd, CommandOutput, Confinement, SandboxLevel};
+use nix::sys::signal::Signal;
+use tokio::net::unix::pipe;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::output::{Capture, hint};
+use crate::process::{read, read_now};
+use crate::sandbox::Started;
+use crate::scratch::Scratch;
+use crate::supervisor::Supervisor;
+use crate::{Enforcement, Error, Sandbox};
+
+const SAVED_PREFIX: &str = "output-";
+
+/// One sandbox. Its commands run one at a time, with bash, in the workspace, and share a `/tmp`.
+pub struct Shell {
+    sandbox: Sandbox,
+    confinement: Confinement,
+    enforcement: Enforcement,
+    bash: PathBuf,
+    is_copy: bool,
+    worker: Mutex<Worker>,
+    scratch: OnceLock<Scratch>,
+}
+
+struct Worker {
+    supervisor: Supervisor,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Idle,
+    /// A job's end has yet to be heard of. Between commands, that means that its future was dropped.
+    Busy,
+    Broken,
+}
+
+/// Stops the job if the future that awaits it is dropped.
+struct StopOnDrop<'a>(&'a mut Worker);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        if self.0.state == State::Busy {
+            self.0.supervisor.stop(Signal::SIGTERM);
+        }
+    }
+}
+
+impl Shell {
+    pub(crate) fn new(
+        sandbox: Sandbox,
+        confinement: Confinement,
+        started: Started,
+        copy: Option<Scratch>,
+    ) -> Self {
+        Self {
+            bash: sandbox.bash(),
+            sandbox,
+            confinement,
+            enforcement: started.enforcement,
+            is_copy: copy.is_some(),
+            worker: Mutex::new(Worker { supervisor: started.supervisor, state: State::Idle }),
+            scratch: copy.map_or_else(OnceLock::new, OnceLock::from),
+        }
+    }
+
+    /// What is enforced.
+    pub fn enforcement(&self) -> &Enforcement {
+        &self.enforcement
+    }
+
+    /// Runs a command line, and returns once all of its processes have ended. Dropping the future
+    /// ends them too.
+    pub async fn run(
+        &self,
+        command: &str,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<CommandOutput, Error> {
+        let mut worker = self.worker.lock().await;
+        if worker.state == State::Busy {
+            let ended = worker.supervisor.ended().await;
+            worker.state = if ended.is_ok() { State::Idle } else { State::Broken };
+        }
+        if worker.state == State::Broken {
+            *worker = Worker { supervisor: self.restart()?, state: State::Idle };
+        }
+        self.execute(&mut worker, self.enforcement.level, command, timeout, cancel).await
+    }
+
+    /// Like [`run`](Self::run), but outside the sandbox, with nothing protected or put back. A
+    /// copy's shell refuses, since outside it the workspace's path leads to the original.
+    pub async fn run_unconfined(
+        &self,
+        command: &str,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<CommandOutput, Error> {
+        if self.is_copy {
+            return Err(Error::Invalid(
+                "a command on an isolated copy cannot leave the sandbox".into(),
+            ));
+        }
+        let _turn = self.worker.lock().await;
+        let supervisor = Supervisor::start(&self.sandbox.launcher)?;
+        let mut worker = Worker { supervisor, state: State::Idle };
+        self.execute(&mut worker, SandboxLevel::None, command, timeout, cancel).await
+    }
+
+    /// The bytes at `path`, if that is the `full_output` of one of this shell's commands.
+    pub fn saved_output(&self, path: &Path) -> Option<Vec<u8>> {
+        let is_ours = path.parent() == Some(self.scratch.get()?.path())
+            && path.file_name()?.to_str()?.starts_with(SAVED_PREFIX);
+        is_ours.then(|| std::fs::read(path).ok())?
+    }
+
+    /// Replaces a supervisor that has been killed, but never with a weaker one.
+    fn restart(&self) -> Result<Supervisor, Error> {
+        let started = (!self.is_copy).then(|| self.sandbox.start(self.confinement)).transpose()?;
+        let started = started.filter(|it| it.enforcement.level == self.enforcement.level);
+        Ok(started.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?.supervisor)
+    }
+
+    async fn execute(
+        &self,
+        worker: &mut Worker,
+        level: SandboxLevel,
+        command: &str,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<CommandOutput, Error> {
+        if cancel.is_cancelled() {
+            let (end, excerpt) = (CommandEnd::Cancelled, String::new());
+            return Ok(CommandOutput { end, excerpt, full_output: None, reverted: Vec::new() });
+        }
+        let args = vec!["-c".into(), "--".into(), command.into(), "bash".into()];
+        let job = self.sandbox.job(self.bash.clone().into(), args, level);
+        let (reader, writer) = io::pipe()?;
+        let mut output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
+        worker.state = State::Broken;
+        worker.supervisor.run(job, &[writer.as_fd(), writer.as_fd()])?;
+        drop(writer);
+        worker.state = State::Busy;
+
+        let worker = StopOnDrop(worker);
+        let mut capture = Capture::new(|| self.create_output_file());
+        let mut stopped = None;
+        let ended = {
+            let mut ended = std::pin::pin!(worker.0.supervisor.ended());
+            let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
+            loop {
+                let reason = tokio::select! {
+                    ended = &mut ended => break ended,
+                    chunk = read(&mut output) => {
+                        capture.push(&chunk?);
+                        if stopped.is_some() || !capture.is_full() {
+                            continue;
+                        }
+                        CommandEnd::OutputLimit
+                    }
+                    () = &mut deadline, if stopped.is_none() => CommandEnd::TimedOut,
+                    () = cancel.cancelled(), if stopped.is_none() => CommandEnd::Cancelled,
+                };
+                stopped = Some(reason);
+                worker.0.supervisor.stop(Signal::SIGTERM);
+            }
+        };
+        let ended = ended.map_err(|error| Error::of_job(self.bash.as_os_str(), error));
+        worker.0.state =
+            if matches!(ended, Err(Error::Broken(_))) { State::Broken } else { State::Idle };
+        let ended = ended?;
+        while let Some(chunk) = output.as_ref().filter(|_| !capture.is_full()).and_then(read_now) {
+            capture.push(&chunk);
+        }
+
+        let overflowed = capture.is_full().then_some(CommandEnd::OutputLimit);
+        let end = stopped.or(overflowed).unwrap_or(CommandEnd::Exited(ended.code));
+        let (mut excerpt, full_output) = capture.finish();
+        let failed = end != CommandEnd::Exited(0);
+        let hint = failed.then(|| hint(&excerpt, level, self.sandbox.settings.network)).flatten();
+        for note in hint.map(str::to_owned).into_iter().chain(ended.reverted.note()) {
+            let gap = if excerpt.is_empty() || excerpt.ends_with('\n') { "" } else { "\n" };
+            excerpt += &format!("{gap}[{note}]\n");
+        }
+        let workspace = &self.sandbox.places.workspace;
+        let reverted = ended.reverted.paths.iter().map(|path| workspace.join(path)).collect();
+        Ok(CommandOutput { end, excerpt, full_output, reverted })
+    }
+
+    fn create_output_file(&self) -> io::Result<(File, PathBuf)> {
+        let scratch = match self.scratch.get() {
+            Some(scratch) => scratch,
+            None => {
+                let new = Scratch::create(&self.sandbox.places.state_dir)?;
+                self.scratch.get_or_init(|| new)
+            }
+        };
+        let file = tempfile::Builder::new().prefix(SAVED_PREFIX).tempfile_in(scratch.path())?;
+        file.keep().map_err(|failure| failure.error)
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        // A copy's folder cannot be removed while a command may still be writing to it.
+        let worker = self.worker.get_mut();
+        if self.is_copy && worker.state == State::Busy {
+            worker.supervisor.close();
+        }
+    }
+}
+
+impl std::fmt::Debug for Shell {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Shell").field("enforcement", &self.enforcement).finish_non_exhaustive()
+    }
+}

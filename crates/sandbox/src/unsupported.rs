@@ -1,0 +1,46 @@
+//! The seam for other systems, which so far have only level `none`. See `linux` for each method's job.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use depute_protocol::SandboxLevel;
+
+use crate::Enforcement;
+use crate::plan::Plan;
+
+#[derive(Default)]
+pub(crate) struct Jail {}
+
+impl Jail {
+    pub fn enter(
+        plan: &Plan,
+        _: impl FnOnce(i32) -> io::Result<()>,
+    ) -> io::Result<(Self, Enforcement)> {
+        match plan.level {
+            SandboxLevel::None => Ok((Self {}, Enforcement::nothing())),
+            _ => Err(io::Error::other("depute confines commands only on Linux")),
+        }
+    }
+
+    pub fn prepare(
+        &mut self,
+        _: &Plan,
+        _: &[OwnedFd],
+    ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+        Ok(|| Ok(()))
+    }
+
+    pub fn hold(&mut self, _: &Path, _: bool) -> bool {
+        false
+    }
+
+    pub fn variables(&self, _: &Plan) -> Vec<(&'static str, OsString)> {
+        Vec::new()
+    }
+}
+
+pub(crate) fn can_copy(_: &Path, _: &Path) -> bool {
+    false
+}
