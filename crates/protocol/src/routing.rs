@@ -70,6 +70,8 @@ pub struct Route {
     pub skip: Vec<String>,
     /// The provider to try first if it is a candidate, such as one whose reply is being sent back.
     pub first: Option<String>,
+    /// Whether an earlier reply to the same question was of no use.
+    pub is_retry: bool,
     /// The time for all attempts together. `None` leaves only each provider's idle limit.
     pub timeout: Option<Duration>,
 }

@@ -41,6 +41,8 @@ pub struct Call<'a> {
     pub max_output_tokens: Option<u64>,
     /// The model's context window in tokens, where known.
     pub context_window: Option<u64>,
+    /// Whether an earlier reply to the same question was of no use, so that it should not recur.
+    pub is_retry: bool,
     /// Takes `Text`, `Download` and `Notice` events. Each also counts as progress.
     pub emit: &'a (dyn Fn(EventKind) + Sync),
     /// Says that the model is at work, so that it is not taken for hung.

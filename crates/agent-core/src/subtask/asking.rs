@@ -44,6 +44,7 @@ impl Subtask<'_> {
             effort: request.effort,
             skip: self.useless_providers.clone(),
             first,
+            is_retry: self.report.has_attempts(),
             timeout: Some(self.time_left),
             ..Route::default()
         };

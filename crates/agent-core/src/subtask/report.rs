@@ -68,6 +68,10 @@ impl Report {
         self.attempts.push(Try { round: self.round, attempt, rejection: None });
     }
 
+    pub(super) fn has_attempts(&self) -> bool {
+        !self.attempts.is_empty()
+    }
+
     pub(super) fn answered_by(&mut self, completion: &Completion) {
         let author = &completion.attempt;
         let passed_over = self.attempts.iter().find_map(|earlier| {

@@ -88,7 +88,7 @@ impl Backend for Embedded {
         let (folder, usual_limit) = self.locate(call.model, call.emit).await?;
         let request = Request {
             // The likeliest reply is the best first try, and would only be repeated after that.
-            sampled: turns.iter().any(|(role, _)| *role == Role::Assistant),
+            sampled: call.is_retry,
             turns,
             reply_tokens: call.max_output_tokens.map_or(usual_limit, |limit| limit as usize),
         };

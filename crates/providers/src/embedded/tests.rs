@@ -9,7 +9,6 @@ use std::time::Duration;
 use candle_core::quantized::gguf_file::{self, Value};
 use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::{DType, Device, Tensor};
-use depute_protocol::Turn;
 use tempfile::TempDir;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
@@ -100,11 +99,7 @@ impl Caller {
     }
 
     async fn ask(&self, text: &str) -> Result<Reply, Failure> {
-        let mut messages = vec![Message::User(text.to_owned())];
-        if self.is_retry {
-            messages
-                .extend([Message::Assistant(Turn::default()), Message::User("again".to_owned())]);
-        }
+        let messages = [Message::User(text.to_owned())];
         let emit = |event| {
             if let EventKind::Text { text } = event {
                 self.streamed.lock().unwrap().push_str(&text);
@@ -116,6 +111,7 @@ impl Caller {
             effort: None,
             max_output_tokens: self.limit,
             context_window: None,
+            is_retry: self.is_retry,
             emit: &emit,
             progress: &|| (),
         };

@@ -77,6 +77,7 @@ impl Flight<'_> {
             effort: self.request.route.effort.filter(accepts),
             max_output_tokens: facts.max_output,
             context_window: facts.window,
+            is_retry: self.request.route.is_retry,
             emit: &emit,
             progress: &progress,
         };
