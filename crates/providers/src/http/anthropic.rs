@@ -214,7 +214,7 @@ impl AnthropicDecoder {
             (&mut usage.cache_write_tokens, "cache_creation_input_tokens"),
             (&mut usage.output_tokens, "output_tokens"),
         ] {
-            *field = count(&counts[name]).unwrap_or(0).max(*field);
+            *field = count(&counts[name]).filter(|count| *count > 0).unwrap_or(*field);
         }
     }
 

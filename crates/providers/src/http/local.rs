@@ -39,11 +39,11 @@ struct Offer<'a> {
 }
 
 pub(super) async fn ollama(server: &Transport, wanted: Option<&str>) -> Result<Served, Failure> {
-    let running = server.get("api/ps").await?;
-    let installed = server.get("api/tags").await?;
-    if installed.get("models").is_none() {
+    let installed = get_or_null(server, "api/tags").await?;
+    if installed.get("models").is_none() && wanted.is_none() {
         return Err(stranger("Ollama"));
     }
+    let running = get_or_null(server, "api/ps").await?;
     // A cloud model is listed like the rest, but is neither local nor free.
     let models = list(&installed["models"]).iter().filter(|model| {
         model["remote_host"].is_null() && !text(&model["details"]["family"]).contains("bert")
@@ -57,13 +57,15 @@ pub(super) async fn ollama(server: &Transport, wanted: Option<&str>) -> Result<S
 }
 
 pub(super) async fn lm_studio(server: &Transport, wanted: Option<&str>) -> Result<Served, Failure> {
-    let listing = server.get("api/v0/models").await?;
+    let mut listing = get_or_null(server, "api/v0/models").await?;
+    if !listing["data"].is_array() {
+        listing = get_or_null(server, "v1/models").await?;
+    }
     let models = listing["data"].as_array().ok_or_else(|| stranger("LM Studio"))?;
-    let offers =
-        models.iter().filter(|it| matches!(text(&it["type"]), "llm" | "vlm")).map(|model| {
-            let window = count(&model["loaded_context_length"]);
-            Offer { id: text(&model["id"]), is_loaded: model["state"] == "loaded", window }
-        });
+    let offers = models.iter().filter(|it| it["type"] != "embeddings").map(|model| {
+        let window = count(&model["loaded_context_length"]);
+        Offer { id: text(&model["id"]), is_loaded: model["state"] == "loaded", window }
+    });
     Ok(choose(offers, wanted))
 }
 
@@ -72,7 +74,7 @@ pub(super) async fn llama_server(
     wanted: Option<&str>,
 ) -> Result<Served, Failure> {
     // Many programs listen on port 8080, and none but this one may be sent a prompt.
-    let props = server.get("props").await?;
+    let props = get_or_null(server, "props").await?;
     let settings =
         props.get("default_generation_settings").ok_or_else(|| stranger("llama-server"))?;
     let context_window = count(&settings["n_ctx"]).filter(|window| *window > 0);
@@ -81,6 +83,14 @@ pub(super) async fn llama_server(
         None => first_listed(&server.get("v1/models").await?),
     };
     Ok(Served { model, context_window })
+}
+
+/// Null where the server has no such page, or a page that is not JSON.
+async fn get_or_null(server: &Transport, path: &str) -> Result<Value, Failure> {
+    server.get(path).await.or_else(|failure| match failure.class {
+        FailureClass::BadRequest | FailureClass::BadOutput => Ok(Value::Null),
+        _ => Err(failure),
+    })
 }
 
 fn first_listed(listing: &Value) -> Option<String> {
@@ -103,7 +113,8 @@ fn choose<'a>(offers: impl Iterator<Item = Offer<'a>>, wanted: Option<&str>) -> 
 }
 
 fn stranger(expected: &str) -> Failure {
-    Failure::new(FailureClass::Unreachable, format!("the server there is not {expected}"))
+    Failure::new(FailureClass::BadRequest, format!("the server at its address is not {expected}"))
+        .with_remedy("check `base_url`")
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod chat;
 mod errors;
 mod local;
 mod responses;
+mod stream;
 mod transport;
 mod wire;
 

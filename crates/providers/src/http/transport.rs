@@ -14,8 +14,6 @@ use super::errors;
 use crate::{Api, Environment, Failure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Far above any real reply, whose events take about 250 bytes a token.
-pub(super) const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_LISTING_BYTES: usize = 4 << 20;
 

@@ -158,6 +158,11 @@ impl Flight<'_> {
         let Candidate { entry, model, facts, .. } = self.candidate;
         if let Err(failure) = &mut answer {
             failure.message = self.registry.secrets.clean(&failure.message);
+            if failure.class == FailureClass::Timeout {
+                entry
+                    .health
+                    .timed_out(locked(self.progress).last.unwrap_or(self.started).elapsed());
+            }
         }
         let usage = match &answer {
             Ok(reply) => reply.usage.unwrap_or_else(|| self.estimate(turn_bytes(&reply.turn))),

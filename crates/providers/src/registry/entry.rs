@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::health::Health;
 use crate::{
     Availability, Backend, Description, Environment, Failure, Kind, ModelFacts, Price, Provider,
-    ProviderSettings, Served, Settings, model_facts,
+    ProviderSettings, Rest, Served, Settings, model_facts,
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,6 +67,10 @@ impl Entry {
             about,
             backend,
         }
+    }
+
+    pub fn rest_among<'r>(&self, rests: &'r [Rest]) -> Option<&'r Rest> {
+        rests.iter().find(|rest| rest.key == self.rest_key)
     }
 
     /// Whether a role may ask it for `model` by name.

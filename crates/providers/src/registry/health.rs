@@ -16,6 +16,7 @@ const QUOTA_REST: Duration = Duration::from_secs(15 * 60);
 const LONGEST_REST: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a provider that hung goes to the back of the order.
 const SUSPICION: Duration = Duration::from_secs(30);
+const LONG_SILENCE: Duration = Duration::from_secs(10);
 /// After this many refusals in a row, the rest of a wave is spared the same answer.
 const LOCKOUTS_BELIEVED: u32 = 8;
 
@@ -27,7 +28,8 @@ pub(super) struct Health(Mutex<Signs>);
 pub(super) struct Signs {
     /// It asked not to be called before this.
     pub held_until: Option<Instant>,
-    hung_at: Option<Instant>,
+    /// When it last timed out, and after how long a silence.
+    hang: Option<(Instant, Duration)>,
     lockouts: u32,
     last_lockout: Option<Instant>,
 }
@@ -49,15 +51,20 @@ impl Health {
             signs.last_lockout = Some(now);
         } else if let Some(wait) = failure.retry_after.filter(|wait| *wait <= LONGEST_WAIT) {
             signs.held_until = signs.held_until.max(Some(now + wait));
-        } else if failure.class == FailureClass::Timeout {
-            signs.hung_at = Some(now);
         }
+    }
+
+    pub fn timed_out(&self, silence: Duration) {
+        locked(&self.0).hang = Some((Instant::now(), silence));
     }
 }
 
 impl Signs {
-    pub fn hung_lately(&self) -> bool {
-        self.hung_at.is_some_and(|at| at.elapsed() < SUSPICION)
+    /// Whether it was lately silent for long, by the measure of a request with this timeout. One
+    /// impatient caller must not send everyone else to a dearer provider.
+    pub fn hung_lately(&self, timeout: Option<Duration>) -> bool {
+        let long = timeout.map_or(LONG_SILENCE, |timeout| (timeout / 4).min(LONG_SILENCE));
+        self.hang.is_some_and(|(at, silence)| at.elapsed() < SUSPICION && silence >= long)
     }
 
     pub fn is_locked_out_since(&self, start: Instant) -> bool {

@@ -1,6 +1,7 @@
 //! The providers together: who may serve a request, in what order, and what happens on failure.
 
 mod attempt;
+mod contender;
 mod entry;
 mod explain;
 mod health;

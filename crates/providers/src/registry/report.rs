@@ -100,7 +100,7 @@ impl Registry {
         let mut providers = join_all(self.entries.iter().map(|it| self.describe(it, check))).await;
         let rests = self.accounts.rests();
         for (entry, provider) in self.entries.iter().zip(&mut providers) {
-            if let Some(rest) = rest_of(entry, &rests).filter(|_| provider.routeable) {
+            if let Some(rest) = entry.rest_among(&rests).filter(|_| provider.routeable) {
                 (provider.health, provider.quota) = ("resting", Some(explain::resting(rest)));
             }
         }
@@ -165,7 +165,10 @@ impl Registry {
             return report;
         };
         if let Err(failure) = candidate.locate().await {
-            report.detect_reason = self.secrets.clean(&failure.message);
+            report.detect_reason = match (failure.class, &about.location) {
+                (FailureClass::Unreachable, Some(address)) => format!("not running at {address}"),
+                _ => self.secrets.clean(&failure.message),
+            };
             return report;
         }
         if about.probed {
@@ -231,7 +234,7 @@ impl Registry {
                 Some(Price { input, output, .. }) => format!(", ${input} in and ${output} out"),
                 None => ", price unknown".to_owned(),
             };
-            let is_resting = rest_of(candidate.entry, rests).is_some();
+            let is_resting = candidate.entry.rest_among(rests).is_some();
             let why =
                 format!("{}{price}{}", about.billing, if is_resting { ", resting" } else { "" });
             choices.push((
@@ -242,8 +245,4 @@ impl Registry {
         choices.sort_by_key(|(is_resting, _)| *is_resting);
         choices.into_iter().map(|(_, choice)| choice).collect()
     }
-}
-
-fn rest_of<'r>(entry: &Entry, rests: &'r [Rest]) -> Option<&'r Rest> {
-    rests.iter().find(|rest| rest.key == entry.rest_key)
 }

@@ -1,15 +1,15 @@
 //! Working through a route's candidates until one answers.
 
-use depute_protocol::{Completion, FailureClass, RouteError, RouteErrorKind, Usage};
+use depute_protocol::{Completion, RouteError, RouteErrorKind, Usage};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 
 use super::attempt::{self, Limits};
+use super::contender::{Contender, Standing};
 use super::explain::{self, Setback};
-use super::health::{self, is_lockout};
-use super::rank::{Candidate, expected_usage};
-use super::{Registry, Request};
-use crate::{Failure, Kind, Rest};
+use super::rank::expected_usage;
+use super::{Registry, Request, health};
+use crate::{Failure, Kind};
 
 pub(super) async fn complete(
     registry: &Registry,
@@ -45,69 +45,6 @@ struct Routing<'a> {
     deadline: Option<Instant>,
 }
 
-struct Contender<'a> {
-    candidate: Candidate<'a>,
-    is_out: bool,
-    is_vetted: bool,
-    tries: u32,
-    retry_at: Option<Instant>,
-    rest: Option<Rest>,
-    setbacks: Vec<Setback>,
-}
-
-/// Whose turn comes first. Within each of these, the rank decides.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    Fresh,
-    HungLately,
-    /// After a passing failure, from this time on.
-    Waiting(Instant),
-    /// Tried only when nothing else is left, since the user may have logged in or paid by now.
-    Resting,
-}
-
-impl<'a> Contender<'a> {
-    fn new(candidate: Candidate<'a>) -> Self {
-        let (is_out, is_vetted, setbacks) = (false, false, Vec::new());
-        Self { candidate, is_out, is_vetted, tries: 0, retry_at: None, rest: None, setbacks }
-    }
-
-    /// `None` once it has no turn left in a request that began at `started`.
-    fn standing(&self, started: Instant, deadline: Option<Instant>) -> Option<Standing> {
-        let signs = self.candidate.entry.health.signs();
-        let held_until = signs.held_until.filter(|until| *until > Instant::now());
-        match (&self.rest, self.retry_at.max(held_until)) {
-            _ if self.is_out => None,
-            // Any other rest is a wait that the provider itself asked for.
-            (Some(rest), _) => (is_lockout(rest.class) && !signs.is_locked_out_since(started))
-                .then_some(Standing::Resting),
-            (None, Some(at)) => {
-                deadline.is_none_or(|end| at < end).then_some(Standing::Waiting(at))
-            }
-            (None, None) if signs.hung_lately() => Some(Standing::HungLately),
-            (None, None) => Some(Standing::Fresh),
-        }
-    }
-
-    /// What kept it from answering, whether or not it was called.
-    fn reasons(&self) -> Vec<Setback> {
-        let signs = self.candidate.entry.health.signs();
-        let unasked = |class, message: &str| {
-            vec![Setback::of(&self.candidate, &Failure::new(class, message))]
-        };
-        match &self.rest {
-            _ if self.is_out && self.setbacks.is_empty() && self.rest.is_none() => Vec::new(),
-            _ if !self.setbacks.is_empty() => self.setbacks.clone(),
-            Some(rest) => unasked(rest.class, &explain::resting(rest)),
-            None if signs.hung_lately() => unasked(FailureClass::Timeout, "it hung a moment ago"),
-            None if signs.held_until > Some(Instant::now()) => {
-                unasked(FailureClass::RateLimit, "it asked for a pause")
-            }
-            None => Vec::new(),
-        }
-    }
-}
-
 impl<'a> Routing<'a> {
     /// Waits for the next contender's turn, and for a place under its provider's cap.
     async fn next(&mut self) -> Option<(usize, SemaphorePermit<'a>)> {
@@ -139,8 +76,7 @@ impl<'a> Routing<'a> {
     fn best(&mut self) -> Option<(Standing, usize)> {
         let rests = self.registry.accounts.rests();
         for contender in &mut self.contenders {
-            let key = &contender.candidate.entry.rest_key;
-            contender.rest = rests.iter().find(|rest| rest.key == *key).cloned();
+            contender.review(&rests, self.request.route.timeout);
         }
         self.standings().min()
     }
@@ -173,7 +109,8 @@ impl<'a> Routing<'a> {
         if let Err(mut failure) = prepared.and(located).and(fits) {
             failure.message = self.registry.secrets.clean(&failure.message);
             contender.is_out = true;
-            contender.setbacks.extend((!is_absent).then(|| Setback::of(candidate, &failure)));
+            contender.is_absent = is_absent;
+            contender.setbacks.push(Setback::of(candidate, &failure));
         }
     }
 

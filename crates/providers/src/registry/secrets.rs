@@ -19,6 +19,9 @@ impl Secrets {
         let names = named.map(String::as_str).chain(by_look);
         let mut secrets: Vec<_> =
             names.filter_map(|name| environment.get(name)).map(str::to_owned).collect();
+        let set = settings.providers.values().flat_map(|own| &own.env);
+        secrets
+            .extend(set.filter(|(name, _)| is_key_name(&name.as_str())).map(|(_, it)| it.clone()));
         let urls = settings.providers.values().filter_map(|own| own.base_url.as_deref());
         for url in urls.filter_map(|url| Url::parse(url).ok()) {
             secrets.extend(url.password().map(str::to_owned));

@@ -1,0 +1,163 @@
+//! Retries, rests, deadlines and queues, on a paused clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use depute_protocol::FailureClass::*;
+use depute_protocol::{Route, RouteErrorKind};
+use depute_providers::{Accounts, Failure, Provider};
+use futures_util::future::join_all;
+
+use crate::support::{Act, Books, Rig, clocked, fail, fake, within};
+
+fn limited(seconds: u64) -> Act {
+    let retry_after = Some(Duration::from_secs(seconds));
+    Act::Fail(Failure { retry_after, ..Failure::new(RateLimit, "slow down") })
+}
+
+fn capped(mut provider: Provider, cap: usize) -> Provider {
+    provider.description.max_parallel = cap;
+    provider
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_passing_failures_are_retried() {
+    for class in depute_protocol::FailureClass::ALL {
+        let rig = Rig::of(vec![fake("a", [fail(*class), Act::Answer])]);
+        let passes = [RateLimit, Overload, Unreachable, Timeout].contains(class);
+        let answer = rig.ask().await;
+        assert_eq!(answer.is_ok(), passes, "{class}");
+        assert!(answer.is_err() || answer.unwrap().fallback_reason.is_none());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ready_provider_goes_before_a_retry_and_a_pause_holds_for_everyone() {
+    let rig = Rig::of(vec![fake("a", [limited(20), Act::Answer]), fake("b", [Act::Answer])]);
+    let (answer, seconds) = clocked(rig.ask()).await;
+    assert_eq!(answer.unwrap().fallback_reason.unwrap(), "a/m: rate_limit: slow down");
+    assert_eq!(seconds, 0);
+    rig.ask().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(21)).await;
+    rig.ask().await.unwrap();
+    assert_eq!(rig.trail(), ["a:rate_limit", "b", "b", "a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_waited_for_unless_it_passes_the_deadline() {
+    let rig = || Rig::of(vec![fake("a", [limited(20), Act::Answer])]);
+    let (answer, seconds) = clocked(rig().ask()).await;
+    assert!(answer.is_ok() && (20..=25).contains(&seconds));
+    let (answer, seconds) = clocked(rig().say(&within(10), "hi")).await;
+    assert!(answer.unwrap_err().message.contains("try again in 20 s") && seconds == 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_error_lists_each_attempt_and_its_remedy() {
+    let classes = [("a", NotLoggedIn), ("b", Overload), ("c", CutOff), ("d", Quota)];
+    let rig = Rig::of(classes.map(|(id, class)| fake(id, [fail(class)])).into());
+    let error = rig.ask().await.unwrap_err();
+    assert_eq!(error.kind, RouteErrorKind::AllFailed);
+    insta::assert_snapshot!(error.message);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rest_is_shared_and_ends_with_a_new_key_or_a_good_answer() {
+    let books = Arc::<Books>::default();
+    let process = |key, a, b| {
+        let mut a = fake("a", [a]);
+        a.description.key_variables.push("A_KEY".into());
+        Rig::build("", &[("A_KEY", key)], vec![a, fake("b", [b])], books.clone())
+    };
+    process("old", fail(Quota), Act::Answer).ask().await.unwrap();
+    let passed_over = process("old", Act::Answer, Act::Answer).ask().await.unwrap();
+    assert!(passed_over.fallback_reason.unwrap().starts_with("a/m: quota: resting for 15 min"));
+    process("new", Act::Answer, Act::Answer).ask().await.unwrap();
+    let last = process("old", Act::Answer, fail(BadRequest));
+    last.ask().await.unwrap();
+    assert_eq!(last.trail(), ["a:quota", "b", "b", "a", "b:bad_request", "a"]);
+    assert_eq!(books.rests(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wave_does_not_ask_a_logged_out_provider_640_times() {
+    let slow_refusal = Act::Stream(1, Box::new(fail(NotLoggedIn)));
+    let rig = Rig::of(vec![capped(fake("a", [slow_refusal]), 4)]);
+    let answers = join_all((0..640).map(|_| rig.ask())).await;
+    assert!(answers.into_iter().all(|it| it.unwrap_err().message.contains("log in to a")));
+    assert!(rig.trail().len() <= 12);
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_is_cut_short_for_a_fallback_and_streaming_is_not() {
+    let then = |seconds, act| Act::Stream(seconds, Box::new(act));
+    for (first, trail, seconds) in [
+        (Act::Hang, &["a:timeout", "b"][..], 50),
+        (then(20, Act::Hang), &["a:timeout", "b"], 60),
+        (then(99, Act::Answer), &["a"], 99),
+        (then(200, Act::Answer), &["a:timeout"], 100),
+    ] {
+        let rig = Rig::of(vec![fake("a", [first]), fake("b", [Act::Answer])]);
+        let (answer, took) = clocked(rig.say(&within(100), "hi")).await;
+        assert_eq!((rig.trail(), took), (trail.iter().map(|it| it.to_string()).collect(), seconds));
+        assert!(answer.err().is_none_or(|error| error.kind == RouteErrorKind::Timeout));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_nobody_to_fall_back_on_a_provider_has_all_the_time() {
+    let rig = Rig::of(vec![fake("a", [Act::Think(99)]), fake("b", [Act::Answer])]);
+    rig.say(&Route { provider_id: Some("a".into()), ..within(100) }, "hi").await.unwrap();
+    let rig = Rig::build(
+        "providers.a.idle_timeout = 7",
+        &[],
+        vec![fake("a", [Act::Hang])],
+        Arc::default(),
+    );
+    let (answer, seconds) = clocked(rig.ask()).await;
+    assert!(answer.unwrap_err().message.contains("silent for 7.0 s (2 times)") && seconds == 14);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_impatient_caller_sends_nobody_else_to_a_dearer_provider() {
+    let rig = Rig::of(vec![fake("a", [Act::Think(3)]), fake("b", [Act::Answer])]);
+    rig.say(&within(1), "hi").await.unwrap();
+    rig.say(&within(100), "hi").await.unwrap();
+    assert_eq!(rig.trail(), ["a:timeout", "b", "a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn queueing_is_neither_a_timeout_nor_a_hang() {
+    let rig = Rig::of(vec![capped(fake("a", [Act::Think(4)]), 4), fake("b", [Act::Answer])]);
+    let route = within(10);
+    let (answers, seconds) = clocked(join_all((0..640).map(|_| rig.say(&route, "hi")))).await;
+    assert!(answers.iter().all(Result::is_ok));
+    assert_eq!((rig.trail(), seconds), (vec!["a".to_owned(); 640], 640));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wave_meets_a_hung_provider_once() {
+    let rig = Rig::of(vec![fake("a", [Act::Hang]), fake("b", [Act::Think(1)])]);
+    let route = within(100);
+    let (answers, seconds) = clocked(join_all((0..640).map(|_| rig.say(&route, "hi")))).await;
+    assert!(answers.into_iter().all(|answer| answer.unwrap().fallback_reason.is_some()));
+    assert_eq!((rig.trail().len(), seconds), (640 + 64, 60));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_budget_rules_a_provider_out_before_it_is_called() {
+    let prices = "prefer_free = true\nproviders.a.billing = 'subscription'\n\
+                  providers.a.prices.m = { input = 900, output = 900 }\n\
+                  providers.b.prices.m = { input = 1, output = 1 }";
+    for (limit, trail) in [(0.01, &["b"][..]), (0.0, &[])] {
+        let books = Arc::new(Books { limit_usd: Some(limit), ..Books::default() });
+        let rig = Rig::build(
+            prices,
+            &[],
+            vec![fake("a", [Act::Answer]), fake("b", [Act::Answer])],
+            books,
+        );
+        assert!(rig.ask().await.err().is_none_or(|error| error.kind == RouteErrorKind::Budget));
+        assert_eq!(rig.trail(), trail);
+    }
+}

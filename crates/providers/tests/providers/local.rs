@@ -1,0 +1,103 @@
+//! Local servers: what is asked of them, and what they are never sent.
+
+use std::sync::Arc;
+
+use depute_protocol::{Billing, Route, RouteErrorKind, Tier};
+use depute_testkit::{ModelServer, Reply, Usage};
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::support::{Act, Rig, fake};
+
+fn ollama(reply: Reply, loaded_window: Option<u64>) -> ModelServer {
+    let server = ModelServer::always(reply);
+    let installed = json!({ "models": [
+        { "name": "huge-coder:cloud", "remote_host": "https://example.invalid" },
+        { "name": "nomic-embed-text:latest" },
+        { "name": "chat:latest" },
+        { "name": "coder:7b" },
+    ] });
+    let loaded =
+        loaded_window.map(|window| json!({ "name": "chat:latest", "context_length": window }));
+    server.route("/api/tags", Reply::json(&installed));
+    server.route("/api/ps", Reply::json(&json!({ "models": Vec::from_iter(loaded) })));
+    server
+}
+
+fn rig(id: &str, server: &ModelServer, more: &str) -> Rig {
+    Rig::new(&format!("[providers.{id}]\nbase_url = {:?}\n{more}", server.base_url()), &[])
+}
+
+#[tokio::test]
+async fn ollama_serves_its_loaded_model_or_else_one_for_code() {
+    for (loaded, more, model, window) in [
+        (Some(32_768), "", "chat:latest", 32_768),
+        (None, "", "coder:7b", 4096),
+        (None, "context_window = 16000", "coder:7b", 16_000),
+        (Some(8192), "context_window = 16000\nmodels.low = 'chat'", "chat", 8192),
+    ] {
+        let server = ollama(Reply::text("ok"), loaded);
+        let done = rig("ollama", &server, more).ask().await.unwrap();
+        assert_eq!((server.requests()[0].model(), done.context_window), (model, Some(window)));
+        assert_eq!((done.attempt.billing, done.attempt.cost_usd), (Billing::Free, Some(0.0)));
+    }
+}
+
+#[tokio::test]
+async fn lm_studio_serves_its_loaded_model() {
+    let server = ModelServer::always(Reply::text("ok"));
+    let listing = json!({ "data": [
+        { "id": "vectors", "type": "embeddings", "state": "loaded" },
+        { "id": "idle", "type": "llm", "state": "not-loaded" },
+        { "id": "busy", "type": "llm", "state": "loaded", "loaded_context_length": 9000 },
+    ] });
+    server.route("/api/v0/models", Reply::json(&listing));
+    let done = rig("lm-studio", &server, "").ask().await.unwrap();
+    assert_eq!((&*done.attempt.model, done.context_window), ("busy", Some(9000)));
+}
+
+#[tokio::test]
+async fn a_prompt_that_might_be_cut_is_never_sent() {
+    let server = ollama(Reply::text("ok"), None);
+    // Each is under 4,096 tokens at the usual four bytes a token, and over it in truth.
+    for dense in ["1234567890".repeat(500), "龘".repeat(2500), "aZ9+/Qk7".repeat(900)] {
+        let error = rig("ollama", &server, "").say(&Route::default(), &dense).await.unwrap_err();
+        assert_eq!(error.kind, RouteErrorKind::ContextTooLong);
+    }
+    assert!(server.requests().is_empty());
+    rig("ollama", &server, "").say(&Route::default(), &"plain words ".repeat(700)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_reply_whose_counts_betray_a_cut_is_not_believed() {
+    for (input, output) in [(300, 10), (2000, 2500)] {
+        let server = ollama(Reply::text("ok").usage(Usage { input, cached: 0, output }), None);
+        let rig = rig("ollama", &server, "");
+        rig.say(&Route::default(), &"plain words ".repeat(700)).await.unwrap_err();
+        assert_eq!(rig.trail(), ["ollama:context_too_long"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_is_asked_only_when_it_could_serve_and_once_for_a_wave() {
+    let server = ollama(Reply::text("ok"), None);
+    let host = server.origin();
+    let fakes = vec![fake("a", [Act::Answer])];
+    let config = "[providers.ollama]\n[providers.a]\nmodels.medium = 'm'";
+    let rig = Rig::build(config, &[("OLLAMA_HOST", &host)], fakes, Arc::default());
+    rig.say(&Route { tier: Tier::Medium, ..Route::default() }, "hi").await.unwrap();
+    rig.say(&Route { provider_id: Some("a".into()), ..Route::default() }, "hi").await.unwrap();
+    assert!(server.all_requests().is_empty());
+    join_all((0..20).map(|_| rig.ask())).await;
+    assert_eq!((server.requests().len(), server.all_requests().len()), (20, 22));
+}
+
+#[tokio::test]
+async fn another_program_on_the_port_gets_no_prompt() {
+    for id in ["llama-server", "ollama"] {
+        let server = ModelServer::always(Reply::text("ok"));
+        let error = rig(id, &server, "").ask().await.unwrap_err();
+        assert!(error.message.contains("the server at its address is not"), "{error}");
+        assert!(server.requests().is_empty());
+    }
+}
