@@ -111,7 +111,7 @@ fn edit(depute: &Path, front: Front, mode: &str, lines: usize) -> Result<Duratio
     })
 }
 
-const LARGE_LIMITS: &str = "[edits]\nmax_rewrite_bytes = 1000000\nmax_blocks_bytes = 1000000";
+const LARGE_LIMITS: &str = "[edits]\nrewrite_max_bytes = 1000000\nblocks_max_bytes = 1000000";
 
 /// The time for the wave, and for its undo.
 fn wave(depute: &Path, count: usize) -> Result<(Duration, Duration)> {

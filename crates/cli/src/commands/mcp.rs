@@ -5,15 +5,20 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::args::Globals;
+use crate::config::{self, ProjectConfig};
 use crate::context::Paths;
-use crate::{config, mcp};
+use crate::mcp;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(Args {}: Args, globals: &Globals) -> Result<ExitCode> {
-    // The project's config waits for the first call, since the host may yet name another root.
-    config::load(&Paths::find(globals)?, None)?;
-    super::block_on(async { mcp::serve(globals.clone(), super::answer::interrupted()?).await })?;
+    // The first call loads the config again, since the host may yet name another root.
+    let paths = Paths::find(globals)?;
+    let project = ProjectConfig::read(&paths).filter(ProjectConfig::is_trusted);
+    let roles = config::load(&paths, project.as_ref())?.roles;
+    super::block_on(async {
+        mcp::serve(globals.clone(), roles, super::answer::interrupted()?).await
+    })?;
     Ok(ExitCode::SUCCESS)
 }

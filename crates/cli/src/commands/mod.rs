@@ -21,7 +21,9 @@ pub mod wave;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use depute_protocol::ApprovalMode;
 
+use crate::adapters::{self, Front};
 use crate::args::Cli;
 use crate::context::Context;
 
@@ -76,11 +78,17 @@ pub fn run(Cli { command, globals }: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args, &globals),
         Command::Setup(args) => setup::run(args, &context()?),
         Command::Trust(args) => trust::run(args, &globals),
-        Command::Tasks(args) => tasks::run(args, &context()?),
-        Command::Spend(args) => spend::run(args, &context()?),
+        Command::Tasks(args) => tasks::run(args, &recovered(context()?)?),
+        Command::Spend(args) => spend::run(args, &recovered(context()?)?),
         Command::Undo(args) => undo::run(args, &context()?),
         Command::Generate(args) => generate::run(args, &globals),
     }
+}
+
+/// For a command that reads the ledger but needs no engine: it too restores what a killed run left.
+fn recovered(context: Context) -> Result<Context> {
+    adapters::engine(&context, Front::CommandLine, ApprovalMode::Delegated, &[])?;
+    Ok(context)
 }
 
 /// Runs `work` on a runtime that lets adapters block in place.

@@ -1,6 +1,6 @@
 //! The tools as hosts see them. Every host's model reads this list, which stays under 8 KB.
 
-use depute_agent_core::{SubtaskRequest, WaveRequest, schema};
+use depute_agent_core::{Roles, SubtaskRequest, TaskRequest, WaveRequest, schema};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -69,8 +69,8 @@ impl ToolName {
         }
     }
 
-    pub fn description(self) -> &'static str {
-        match self {
+    pub fn description(self, roles: &Roles) -> String {
+        let text = match self {
             Self::ExecuteSubtask => {
                 "Have the cheapest suitable model answer a prompt, or write or edit one file. \
                  Returns the diff, gate outcome and cost. On failure the file is unchanged. \
@@ -79,7 +79,7 @@ impl ToolName {
             Self::ExecuteWave => {
                 "Run many subtasks in parallel, in one call. Use it for several files."
             }
-            Self::Task => "TASK",
+            Self::Task => return TaskRequest::tool(roles).description,
             Self::ListSubtasks => "List running and recent tasks.",
             Self::InspectTask => {
                 "Get a task's state and answer, wait for it, or read what was cut."
@@ -89,7 +89,8 @@ impl ToolName {
                 "Take back a task's or wave's changes, unless a file has changed since."
             }
             Self::CheckProviders => "Show each tier's routing order and each provider's state.",
-        }
+        };
+        text.into()
     }
 
     pub fn effect(self) -> Effect {
@@ -100,7 +101,7 @@ impl ToolName {
         }
     }
 
-    pub fn input_schema(self) -> Value {
+    pub fn input_schema(self, roles: &Roles) -> Value {
         match self {
             Self::ExecuteSubtask => schema::for_arguments::<SubtaskRequest>(),
             Self::ExecuteWave => {
@@ -108,7 +109,7 @@ impl ToolName {
                 drop_descriptions(&mut wave["properties"]["subtasks"]["items"]);
                 wave
             }
-            Self::Task => json!({ "type": "object", "properties": {} }),
+            Self::Task => TaskRequest::tool(roles).parameters,
             Self::InspectTask => schema::for_arguments::<InspectRequest>(),
             Self::StopSubtask | Self::UndoTask => schema::for_arguments::<NamedTask>(),
             Self::ListSubtasks | Self::CheckProviders => {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_agent_core::{Answer, Caller};
+use depute_agent_core::{Answer, Caller, Roles};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
     PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
@@ -27,8 +27,12 @@ use crate::args::Globals;
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Serves stdio until the host leaves or `interrupted` resolves, then stops every task cleanly.
-pub async fn serve(globals: Globals, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
-    let server = Arc::new(Server { globals, sessions: Mutex::default() });
+pub async fn serve(
+    globals: Globals,
+    roles: Roles,
+    interrupted: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let server = Arc::new(Server { globals, roles, sessions: Mutex::default() });
     let serving = async {
         match server.clone().serve(rmcp::transport::stdio()).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
@@ -48,6 +52,8 @@ pub async fn serve(globals: Globals, interrupted: impl Future<Output = ()>) -> a
 
 struct Server {
     globals: Globals,
+    /// The roles that the `task` tool is described with.
+    roles: Roles,
     sessions: Mutex<Sessions>,
 }
 
@@ -109,7 +115,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(ToolName::ALL.into_iter().map(describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            ToolName::ALL.map(|tool| describe(tool, &self.roles)).into(),
+        ))
     }
 
     async fn call_tool(
@@ -143,7 +151,7 @@ impl ServerHandler for Server {
     }
 }
 
-fn describe(tool: ToolName) -> Tool {
+fn describe(tool: ToolName, roles: &Roles) -> Tool {
     let object = |schema| match schema {
         Value::Object(keywords) => Arc::new(keywords),
         _ => Arc::default(),
@@ -154,7 +162,7 @@ fn describe(tool: ToolName) -> Tool {
         Effect::ChangesLocally => hints.read_only(false).open_world(false),
         Effect::CallsModels => hints.read_only(false).destructive(true).open_world(true),
     };
-    Tool::new(tool.name(), tool.description(), object(tool.input_schema()))
+    Tool::new(tool.name(), tool.description(roles), object(tool.input_schema(roles)))
         .with_raw_output_schema(object(tool.output_schema()))
         .with_annotations(hints)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use depute_agent_core::{Answer, Caller, Engine, ErrorCode, Failure, schema};
 use depute_protocol::ApprovalMode;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::catalog::{InspectRequest, NamedTask, ToolName};
 use super::fit;
@@ -42,7 +42,7 @@ impl Session {
         match tool {
             ToolName::ExecuteSubtask => engine.subtask(schema::parse(arguments)?, caller).await,
             ToolName::ExecuteWave => engine.wave(schema::parse(arguments)?, caller).await,
-            ToolName::Task => Ok(json!({})),
+            ToolName::Task => engine.task(schema::parse(arguments)?, caller).await,
             ToolName::ListSubtasks => {
                 Ok(object(context.ledger.list(&context.paths.workspace, RECENT_TASKS)?))
             }
@@ -53,7 +53,10 @@ impl Session {
             ToolName::UndoTask => {
                 engine.undo(Some(&naming_a_task::<NamedTask>(arguments)?.task_id), caller).await
             }
-            ToolName::CheckProviders => Ok(json!({})),
+            ToolName::CheckProviders => {
+                let registry = adapters::models::registry(context, Front::Mcp).map_err(failure)?;
+                Ok(object(registry.report(false).await))
+            }
         }
     }
 

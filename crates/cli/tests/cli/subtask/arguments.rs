@@ -190,7 +190,7 @@ fn a_budget_stops_spending_before_it_happens() {
         &server,
         "prices = { small = { input = 9000, output = 9000 } }",
     );
-    world.config("[budget]\nper_task = 0.01");
+    world.config("[budget]\nper_task_usd = 0.01");
     failed(subtask(&world, json!({"prompt": "word ".repeat(1000)})), "BudgetExceeded");
     assert!(server.requests().is_empty());
 }
