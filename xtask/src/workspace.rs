@@ -91,6 +91,8 @@ pub fn linked_into(
 ) -> Result<BTreeSet<(String, String)>> {
     let mut command = cargo();
     command.current_dir(root).args(["tree", "--edges", "normal", "--prefix", "none"]);
+    // Unifying features over the workspace would put every member in the tree.
+    command.env_remove("CARGO_RESOLVER_FEATURE_UNIFICATION");
     let tree = output(command.args(["--package", package]).args(args))?;
     let name_and_version = |line: &str| {
         let mut words = line.split(' ');
