@@ -206,7 +206,8 @@ mod tests {
     fn released() -> World {
         let world = World::new("/bin/sh");
         let dependency = |name| format!("{name} = {{ path = \"{name}\", version = \"0.1.0\" }}\n");
-        let top = "[workspace]\nmembers = [\"depute\"]\nresolver = \"3\"\n[workspace.dependencies]\n";
+        let top =
+            "[workspace]\nmembers = [\"depute\"]\nresolver = \"3\"\n[workspace.dependencies]\n";
         world.file("Cargo.toml", [top, &dependency("a"), &dependency("b")].concat());
         world.file(CHANGELOG, "# Changes\n\n## Unreleased\n\n## 0.1.0\n\n- First.\n");
         let crates = [("depute", &["b", "a"][..]), ("b", &["a"]), ("a", &[])];
