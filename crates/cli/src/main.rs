@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod context;
 mod failure;
+mod hosts;
 mod mcp;
 mod terminal;
 

@@ -12,6 +12,7 @@ pub mod http;
 mod provider;
 mod registry;
 mod settings;
+mod variables;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -23,6 +24,7 @@ pub use failure::{Failure, classify};
 pub use provider::{Availability, Description, Kind, Provider};
 pub use registry::{Check, Choice, ProviderReport, Registry, Report, Request};
 pub use settings::{Api, Price, ProviderSettings, Settings, SettingsError, TierModels};
+pub use variables::variable_names;
 
 /// Every lock here guards plain values, which a panic cannot leave half changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

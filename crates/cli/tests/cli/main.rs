@@ -3,4 +3,5 @@ mod generate;
 mod ledger;
 mod policy;
 mod process;
+mod setup;
 mod subtask;

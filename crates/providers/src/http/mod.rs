@@ -34,10 +34,10 @@ pub(crate) struct Preset {
     api: Api,
     flavor: Flavor,
     base_url: String,
-    base_url_env: Option<String>,
+    pub base_url_env: Option<String>,
     /// The first of these that is set holds the key.
     #[serde(default)]
-    key_env: Vec<String>,
+    pub key_env: Vec<String>,
     /// Models that it serves besides those of its tiers, which a role may ask for by name.
     #[serde(default)]
     also: Vec<String>,
