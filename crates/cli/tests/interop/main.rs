@@ -8,5 +8,6 @@
 #![cfg(any(interop, clippy))]
 
 mod mcp_client;
+mod hosts;
 mod parts;
 mod support;
