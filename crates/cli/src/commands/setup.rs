@@ -68,7 +68,9 @@ fn variables(Context { config, .. }: &Context) -> Vec<String> {
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
     set.sort();
     let mut names = Vec::new();
-    for pattern in depute_providers::variable_names(&config.providers).iter() {
+    for pattern in
+        depute_providers::variable_names(&config.providers).iter().chain(&config.sandbox.env)
+    {
         match pattern.strip_suffix('*') {
             Some(start) => names.extend(set.iter().filter(|name| name.starts_with(start)).cloned()),
             None => names.push(pattern.clone()),
