@@ -18,6 +18,7 @@ mod mcp;
 mod model;
 mod parts;
 mod run;
+mod terminal;
 mod world;
 
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub use mcp::{McpClient, Pending, ToolAnswer};
 pub use model::{Dialect, ModelServer, Reply, Request, Tool, ToolCall, Usage};
 pub use parts::{Part, Source};
 pub use run::Run;
+pub use terminal::Terminal;
 pub use world::World;
 
 /// How long any wait lasts before it fails the test. Generous, so that load fails nothing.

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: each subject prints a Markdown table from one side-by-side run.
 
+mod agent;
 mod grep;
 mod harness;
 mod ledger;
@@ -17,6 +18,7 @@ type Subject = fn(depute: &Path) -> Result<()>;
 const SUBJECTS: &[(&str, Subject)] = &[
     // One to a line, in the order of the manual.
     ("harness", harness::run),
+    ("agent", agent::run),
     ("mcp", mcp::run),
     ("grep", grep::run),
     ("scale", scale::run),

@@ -19,6 +19,8 @@ use crate::task::Task;
 use crate::{ErrorCode, Failure};
 
 const VERIFY_TIMEOUT: Duration = Duration::from_secs(600);
+const OVERLAPPED: &str = "Other executors ran at the same time. Its commands did not see their \
+    changes, and any ignored files that it built were dropped.";
 
 /// The executors of one turn. A merge would change the workspace under the others' copies, so
 /// each waits until all have finished, and then they go one at a time.
@@ -131,7 +133,7 @@ impl Run<'_> {
         let work = &mut self.work;
         work.add_changes(task, &merge.landed);
         work.hold_back(task, &merge.held_back);
-        work.note(task, "Combined with other changes that its commands never saw", &merge.combined);
+        work.note(task, "Combined with changes that others made meanwhile", &merge.combined);
         work.note(task, "Not merged, since it may not write them", &merge.refused);
         work.note(task, "Not merged, since they are too large", &too_large);
         if let Some(failure) = merge.failure {
@@ -139,13 +141,11 @@ impl Run<'_> {
             self.setback = Some(failure);
         } else if !work.commands.is_empty() || work.verify.is_some() {
             let may_write = |path: &_| policy.judge_path(path, Access::Write).is_allowed();
-            let landed = match presence.leave(task).zip(place.copy()) {
-                Some((_alone, copy)) => copy.land_ignored(&may_write).map_err(|e| e.to_string()),
-                None => Err("other executors ran at the same time".to_owned()),
-            };
-            work.notes.extend(landed.err().map(|cause| {
-                format!("Any ignored files that its commands wrote were dropped: {cause}")
-            }));
+            work.notes.extend(match presence.leave(task).zip(place.copy()) {
+                Some((_alone, copy)) => (copy.land_ignored(&may_write).err())
+                    .map(|error| format!("Some ignored files were dropped: {error}")),
+                None => Some(OVERLAPPED.to_owned()),
+            });
         }
         Ok(())
     }

@@ -56,15 +56,18 @@ impl History {
     /// The size of the next request: the last count, and an estimate for what came after it.
     pub fn tokens(&self) -> u64 {
         let (tokens, bytes) = self.counted;
-        tokens + (self.bytes - bytes) / BYTES_PER_TOKEN
+        tokens + self.bytes.saturating_sub(bytes) / BYTES_PER_TOKEN
     }
 
-    /// Plans a history that fills no more than about half of `window`. `None` if all that there is
-    /// to shorten is the user's own request.
+    /// Plans a history that leaves room in `window`. `None` if what fills it is the user's own
+    /// request, which is never shortened.
     pub fn plan_restart(&self, window: u64) -> Option<Restart<'_>> {
         let is_turn = |message: &Message| matches!(message, Message::Assistant(_));
         let last_turn = self.messages.iter().rposition(is_turn)?;
         let room = (window * BYTES_PER_TOKEN).saturating_sub(self.fixed_bytes) as usize;
+        if matches!(self.messages.last(), Some(Message::User(request)) if request.len() > room) {
+            return None;
+        }
         let mut start = last_turn;
         let mut recent_bytes = 0;
         for (index, message) in self.messages.iter().enumerate().rev() {
@@ -204,8 +207,11 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_request_cannot_be_shortened() {
+    fn history_is_not_given_up_for_a_request_that_cannot_fit_anyway() {
         assert!(history(&[]).plan_restart(100).is_none());
+        let mut history = history(&[(10, 10)]);
+        history.push(Message::User("x".repeat(100_000)));
+        assert!(history.plan_restart(8_000).is_none());
     }
 
     #[test]

@@ -21,8 +21,8 @@ const EXECUTOR_BRIEF: &str = "You are an executor. Follow the instructions preci
     nothing, since nobody can answer. Explore no more than you need. End with a short report: \
     what you changed, what you ran, and what is left undone.";
 
-pub(super) const LAST_STEP: &str =
-    "This is your last step. Call no tools. Report what you found and did, and what is left.";
+pub(super) const LAST_STEP: &str = "This is your last step on this request. Call no tools. \
+    Report what you found and did, and what is left.";
 
 pub(super) const SUMMARISER_BRIEF: &str = "Below is the start of a coding agent's history, which \
     is about to be dropped. Write the notes that it needs to carry on: every request and \
@@ -78,6 +78,6 @@ fn read(toolbox: &Toolbox, name: &str) -> Result<Option<String>, String> {
     let contents = files.read(path.real(), MAX_FILE_BYTES).map_err(|error| error.to_string())?;
     let Some(contents) = contents else { return Ok(None) };
     let text = str::from_utf8(&contents.bytes).map_err(|_| "it is not UTF-8; save it as UTF-8")?;
-    let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim().lines().collect();
-    Ok((!lines.is_empty()).then(|| lines.join("\n")))
+    let text = text.trim_start_matches('\u{feff}').trim();
+    Ok((!text.is_empty()).then(|| text.replace("\r\n", "\n").replace('\r', "\n")))
 }

@@ -75,8 +75,7 @@ pub fn show(
 ) -> Result<ExitCode> {
     let mut out = std::io::stdout().lock();
     if json {
-        let object = answer.as_ref().map_or_else(serde_json::to_string, serde_json::to_string)?;
-        writeln!(out, "{}", terminal::plain(&object))?;
+        answer.as_ref().map_or_else(terminal::print_json, terminal::print_json)?;
     }
     match answer {
         Ok(_) if json => {}

@@ -82,10 +82,7 @@ impl Chat {
     async fn converse(&mut self, input: &Input) -> Result<ExitCode> {
         terminal::notice("Ctrl-C stops a turn; Ctrl-D or /exit leaves");
         while !self.signals.must_exit {
-            let line = tokio::select! {
-                line = input.next_prompt() => line,
-                () = self.signals.next() => break,
-            };
+            let Some(line) = self.next_prompt(input).await else { break };
             match line {
                 Line::End => return Ok(ExitCode::SUCCESS),
                 Line::Typed(line) if matches!(line.trim(), "/exit" | "/quit") => {
@@ -104,6 +101,21 @@ impl Chat {
             }
         }
         Ok(ExitCode::FAILURE)
+    }
+
+    /// `None` if a signal ends the conversation first.
+    async fn next_prompt(&mut self, input: &Input) -> Option<Line> {
+        let mut line = pin!(input.next_prompt());
+        loop {
+            tokio::select! {
+                line = &mut line => return Some(line),
+                () = self.signals.next() => {}
+            }
+            // On a terminal, this was a second Ctrl-C for a turn that had already stopped.
+            if self.signals.must_exit || !std::io::stdin().is_terminal() {
+                return None;
+            }
+        }
     }
 
     /// Works on one prompt. A signal stops the work, and its processes.

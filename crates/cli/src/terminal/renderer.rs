@@ -13,6 +13,9 @@ use super::diff;
 use super::live::Live;
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW, one_line, plain};
 
+/// Past this, as after a formatter has run, a changed file gets one line.
+const MAX_DIFFS_IN_A_ROW: usize = 20;
+
 pub struct Renderer {
     /// Only where stderr is a terminal that can redraw.
     live: Option<Live>,
@@ -27,7 +30,10 @@ pub struct Renderer {
     reply: String,
     downloading: Option<String>,
     warned_of_sandbox: bool,
-    files_changed: bool,
+    /// In this turn.
+    files_changed: usize,
+    /// Since the last call to a model.
+    diffs_shown: usize,
     spend: Spend,
 }
 
@@ -82,7 +88,8 @@ impl Renderer {
             reply: String::new(),
             downloading: None,
             warned_of_sandbox: false,
-            files_changed: false,
+            files_changed: 0,
+            diffs_shown: 0,
             spend: Spend::default(),
         }
     }
@@ -162,7 +169,7 @@ impl Renderer {
         self.make_way();
         if matches!(kind, TaskKind::Run | TaskKind::Agent) && self.spend.tokens > 0 {
             let mut footer = self.spend.to_string();
-            if std::mem::take(&mut self.files_changed) {
+            if std::mem::take(&mut self.files_changed) > 0 {
                 footer += &format!("; to take the changes back: depute undo {}", one_line(id));
             }
             self.print(&format!("{DIM}{footer}{DIM:#}"));
@@ -171,6 +178,7 @@ impl Renderer {
 
     fn attempt_finished(&mut self, id: &Arc<str>, attempt: &Attempt) {
         self.spend.add(attempt);
+        self.diffs_shown = 0;
         let Some(failure) = &attempt.failure else { return };
         if failure.class != FailureClass::Cancelled {
             let model = format!("{}/{}", attempt.provider_id, attempt.model);
@@ -223,9 +231,11 @@ impl Renderer {
     }
 
     fn file_changed(&mut self, id: &Arc<str>, path: &str, diff: &Diff) {
-        self.files_changed = true;
+        self.files_changed += 1;
+        self.diffs_shown += 1;
         let Diff { change_type, lines_added, lines_removed, unified } = diff;
-        let hunks = if self.live.is_some() { diff::coloured(unified) } else { String::new() };
+        let has_room = self.live.is_some() && self.diffs_shown <= MAX_DIFFS_IN_A_ROW;
+        let hunks = if has_room { diff::coloured(unified) } else { String::new() };
         let counts = format!("{GREEN}+{lines_added}{GREEN:#} {RED}-{lines_removed}{RED:#}");
         self.line(id, &format!("{change_type} {BOLD}{}{BOLD:#} {counts}{hunks}", one_line(path)));
     }

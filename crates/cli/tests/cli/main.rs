@@ -1,4 +1,5 @@
 //! The real binary, in an empty world.
+mod agent;
 mod generate;
 mod ledger;
 mod policy;

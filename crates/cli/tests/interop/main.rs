@@ -7,6 +7,7 @@
 // Empty under a plain `cargo test`, which has neither the programs nor the namespace.
 #![cfg(any(interop, clippy))]
 
+mod agent;
 mod mcp_client;
 mod hosts;
 mod parts;

@@ -1,0 +1,212 @@
+//! Executors that work at once, and what happens to their changes.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use depute_testkit::{ModelServer, Reply, wait_until};
+
+use super::*;
+
+const NAMES: [&str; 4] = ["First.", "Second.", "Third.", "Fourth."];
+const SHARED: &str = "one\n.\n.\n.\ntwo\n.\n.\n.\nthree\n.\n.\n.\nfour\n";
+
+#[test]
+fn four_executors_change_one_repository_and_all_four_changes_land() {
+    for switch in SANDBOX_SWITCHES {
+        let at_once = switch == "--sandbox=on" && has_copies();
+        let script = |word: &str| {
+            let check = bash(&format!("sh join.sh {word}.txt"));
+            vec![edit("shared.txt", word, &word.to_uppercase()), check, done()]
+        };
+        let arrived = AtomicUsize::new(0);
+        let scripts = [
+            (GO, vec![tasks(NAMES.map(executor)), done()]),
+            (NAMES[0], script("one")),
+            (NAMES[1], script("two")),
+            (NAMES[2], script("three")),
+            (NAMES[3], script("four")),
+        ];
+        let server = cast_with(scripts, move |request| {
+            if at_once && !is_from(request, GO) && request.tool_results().len() == 1 {
+                arrived.fetch_add(1, Ordering::SeqCst);
+                wait_until("all four have edited", || arrived.load(Ordering::SeqCst) == 4);
+            }
+        });
+        let world = world(&server);
+        world.file("join.sh", "cat draft.txt node_modules/lib.js > $1");
+        world.file("shared.txt", SHARED).file(".gitignore", "node_modules\n").commit();
+        world.file("draft.txt", "uncommitted\n").file("node_modules/lib.js", "installed\n");
+        let objects = world.git(["count-objects"]).stdout;
+
+        world.depute(["run", switch, "--trust", "sh join.sh", GO]).success();
+        assert_eq!(world.read("shared.txt"), SHARED.to_uppercase(), "{:?}", results(&server, GO));
+        for (word, told) in ["one", "two", "three", "four"].iter().zip(results(&server, GO)) {
+            assert_eq!(world.read(format!("{word}.txt")), "uncommitted\ninstalled\n");
+            assert_has(&told, &["[Executor: 3 steps]\nDone.\n", "modified shared.txt (+1 -1)"]);
+            assert_eq!(told.matches("created").count(), 1, "{told}");
+        }
+
+        world.depute(["undo"]).success();
+        assert_eq!(world.git(["status", "--short"]).stdout, "?? draft.txt\n");
+        assert_eq!(world.git(["count-objects"]).stdout, objects);
+    }
+}
+
+#[test]
+fn of_two_that_collide_one_lands_whole_and_the_other_is_reported() {
+    if !has_copies() {
+        return;
+    }
+    let script = |word: &str| vec![write(word, "new\n"), edit("shared.txt", "two", word), done()];
+    let server = cast([
+        (GO, vec![tasks([executor("First."), executor("Second.")]), done()]),
+        ("First.", script("left")),
+        ("Second.", script("right")),
+    ]);
+    let world = world(&server);
+    world.file("shared.txt", SHARED).depute(["run", GO]).success();
+
+    let [(winner, _), (loser, told)] = if world.exists("left") {
+        [("left", 0), ("right", 1)]
+    } else {
+        [("right", 1), ("left", 0)]
+    };
+    assert_eq!(world.files(), [winner, "shared.txt"]);
+    assert_eq!(world.read("shared.txt"), SHARED.replace("two", winner));
+    let reported =
+        ["NOTHING WAS MERGED", "changed shared.txt", &format!("-two\n+{loser}\n"), "+new"];
+    assert_has(&results(&server, GO)[told], &reported);
+}
+
+#[test]
+fn the_users_own_edits_meanwhile_are_neither_lost_nor_blamed_on_the_executor() {
+    if !has_copies() {
+        return;
+    }
+    for (line, lands) in [("four", true), ("one", false)] {
+        let world = bare_world();
+        let (shared, other) = (world.path("shared.txt"), world.path("other.txt"));
+        let users = SHARED.replace(line, "mine");
+        let saved = users.clone();
+        let script = vec![edit("shared.txt", "one", "ONE"), done()];
+        let server = cast_with([(GO, script)], move |request| {
+            if !request.tool_results().is_empty() {
+                fs::write(&shared, &saved).unwrap();
+                fs::write(&other, "mine\n").unwrap();
+            }
+        });
+        world.provider("local", "openai-chat", &server).file("shared.txt", SHARED);
+        let run = world.depute(["task", "--role", "executor", "--json", GO]);
+        assert!(!run.stdout.contains("other.txt"), "{run}");
+        if lands {
+            run.success();
+            assert_eq!(world.read("shared.txt"), users.replace("one", "ONE"));
+        } else {
+            assert_eq!(run.exits(1).json()["error"], "MergeConflict");
+            assert_eq!(world.read("shared.txt"), users);
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_change_by_a_command_lands_and_is_undone_without_git() {
+    for switch in SANDBOX_SWITCHES {
+        let server = ModelServer::script([bash("sh change.sh"), done()]);
+        let world = world(&server);
+        world.file("old/gone.txt", "x\n").file("tool", "x\n").file("grows", "x\n");
+        let changes = "rm -r old; chmod +x tool; ln -s tool link; printf '\\0\\1' > data.bin; \
+                       mkdir -p a/b; echo new > a/b/c";
+        world.file("change.sh", changes);
+        let before = world.files();
+
+        let run = world.depute(["task", switch, "--role=executor", "--trust=sh change.sh", GO]);
+        assert_has(
+            &run.success().stdout,
+            &["deleted old/gone.txt", "modified tool", "created link"],
+        );
+        assert_eq!(world.files(), ["a/b/c", "change.sh", "data.bin", "grows", "link", "tool"]);
+        assert!(!world.exists("old") && world.path("link").is_symlink());
+        assert_eq!(world.read_bytes("data.bin"), [0, 1]);
+        let is_executable = || world.path("tool").metadata().unwrap().permissions().mode() & 0o100;
+        assert_ne!(is_executable(), 0);
+
+        world.depute(["undo"]).success();
+        assert_eq!((world.files(), is_executable()), (before, 0));
+    }
+}
+
+#[test]
+fn a_secret_that_a_command_writes_reaches_no_diff() {
+    for switch in SANDBOX_SWITCHES {
+        let server = ModelServer::script([bash("sh make.sh"), done()]);
+        let world = world(&server);
+        world.file("make.sh", "echo KEY=hunter2 > .env; echo fine > a.txt");
+        let arguments = ["task", switch, "--role=executor", "--trust=sh make.sh", "--json", GO];
+        let run = world.depute(arguments).success();
+        assert_has(&run.stdout, &[".env", "+fine"]);
+        assert!(!run.to_string().contains("hunter2"), "{run}");
+    }
+}
+
+#[test]
+fn build_output_lands_only_from_an_executor_that_worked_alone() {
+    if !has_copies() {
+        return;
+    }
+    let build = || vec![bash("touch out.log"), done()];
+    let together = tasks([executor("First."), executor("Second.")]);
+    let server = cast([
+        (GO, vec![together, bash("ls"), tasks([executor("Third.")]), done()]),
+        ("First.", build()),
+        ("Second.", build()),
+        ("Third.", build()),
+    ]);
+    let world = world(&server);
+    world
+        .file(".gitignore", "*.log\n")
+        .depute(["run", "--trust=touch", "--trust=ls", GO])
+        .success();
+    let told = results(&server, GO);
+    let dropped: Vec<_> = told.iter().map(|told| told.contains("were dropped")).collect();
+    assert_eq!(dropped, [true, true, false, false]);
+    assert!(!told[2].contains("out.log") && world.exists("out.log"));
+}
+
+#[test]
+fn over_mcp_a_task_runs_in_the_background_and_is_stopped_and_undone() {
+    let server = cast([
+        ("First.", vec![write("a.txt", "a\n"), done()]),
+        ("Second.", vec![write("b.txt", "b\n"), Reply::hang()]),
+    ]);
+    let world = world(&server);
+    let host = world.mcp();
+    let first = host.call("task", executor("First.")).json;
+    assert!(first["result"].as_str().unwrap().starts_with("[Executor: 2 steps]\n"), "{first}");
+
+    let mut second = executor("Second.");
+    second["background"] = json!(true);
+    let second = json!({ "task_id": host.call("task", second).json["task_id"] });
+    server.wait_for_requests(4);
+    assert!(!host.call("stop_subtask", second.clone()).is_error);
+    assert_eq!(host.call("inspect_task", second).json["status"], "cancelled");
+    assert_eq!(world.exists("b.txt"), !has_copies());
+
+    assert!(!host.call("undo_task", json!({ "task_id": first["task_id"] })).is_error);
+    assert!(!world.exists("a.txt"));
+}
+
+#[test]
+fn a_killed_executor_changes_nothing() {
+    if !has_copies() {
+        return;
+    }
+    let server = ModelServer::script([write("a.txt", "a\n"), bash("touch b"), Reply::hang()]);
+    let world = world(&server);
+    let mut command = world.command(["task", "--role=executor", "--trust=touch", GO]);
+    let mut child = command.spawn().unwrap();
+    server.wait_for_requests(3);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(world.files().is_empty());
+}
