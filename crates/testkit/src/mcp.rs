@@ -112,7 +112,7 @@ impl McpClient {
     /// Sends a request without waiting.
     pub fn start(&self, method: &str, mut params: Value) -> Pending {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        if method == "tools/call" {
+        if method == "tools/call" && params["_meta"]["progressToken"].is_null() {
             params["_meta"]["progressToken"] = id.into();
         }
         let message = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});

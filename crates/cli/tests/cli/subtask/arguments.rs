@@ -1,6 +1,6 @@
 //! What is refused before any model is called, and what reaches the prompt.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;
@@ -104,7 +104,9 @@ fn case_27_nothing_else_in_the_workspace_is_read() {
     let server = ModelServer::always(file_reply("x\n"));
     let world = world_with(&server);
     std::fs::File::create(world.path("huge.bin")).unwrap().set_len(1 << 30).unwrap();
-    (0..2000).for_each(|index| drop(world.file(format!("src/{index}.txt"), "text\n")));
+    for index in 0..2000 {
+        world.file(format!("src/{index}.txt"), "text\n");
+    }
     let client = world.mcp();
     done(client.call("execute_subtask", json!({"prompt": "p", "target_file": "a.txt"})));
     let counters = world.read(format!("/proc/{}/io", client.pid()));

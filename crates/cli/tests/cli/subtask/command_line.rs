@@ -1,7 +1,6 @@
 //! `depute subtask`, and the config that it reads.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
-use serde_json::json;
+use depute_testkit::{ModelServer, Reply};
 
 use super::*;
 
@@ -37,7 +36,7 @@ fn failures_name_the_cause_and_the_next_step_and_change_no_file() {
     let world = bare_world();
     let subtask =
         |more: &[&str]| world.depute(["subtask", "p", "--target-file", "a.txt"].iter().chain(more));
-    assert!(subtask(&[]).exits(1).stderr.contains("depute providers"));
+    assert!(subtask(&[]).exits(1).stderr.contains("[providers]"));
     assert_eq!(subtask(&["--json"]).exits(1).json()["error"], "ProviderError");
     assert!(subtask(&["--tier", "best"]).exits(2).stderr.contains("low, medium, high"));
     assert!(subtask(&["--model", "bare"]).exits(2).stderr.contains("PROVIDER/MODEL"));

@@ -1,6 +1,6 @@
 //! Being killed, and running out of room.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::ModelServer;
 use serde_json::json;
 
 use super::*;

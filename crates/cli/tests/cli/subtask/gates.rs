@@ -1,6 +1,6 @@
 //! Gates, rounds and the cascade.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;

@@ -1,6 +1,6 @@
 //! What a caller sees of routing.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;
@@ -61,19 +61,25 @@ fn case_28_and_29_a_cli_gets_a_large_prompt_on_stdin_in_a_scratch_folder_with_no
 }
 
 #[test]
-fn case_32_with_no_config_a_key_is_enough_and_check_providers_says_so() {
+fn case_32_check_providers_gives_the_true_order_and_why() {
     let server = ModelServer::always(Reply::text("ok"));
     let world = bare_world();
-    world.provider("configured", "openai-chat", &server);
+    for (id, price) in [("dear", 5), ("thrifty", 1)] {
+        let prices = format!("prices = {{ small = {{ input = {price}, output = {price} }} }}");
+        world.provider_with(id, "openai-chat", &server, &prices);
+    }
+    world.provider_with("keyless", "openai-chat", &server, "api_key_env = 'WITHHELD_KEY'");
     let client = world.mcp();
     assert_eq!(
         done(client.call("execute_subtask", json!({"prompt": "p"})))["provider_id"],
-        "configured"
+        "thrifty"
     );
     let report = done(client.call("check_providers", json!({})));
-    assert_eq!(report["routeable_count"], 1);
-    assert_eq!(report["providers"][0]["name"], "configured");
-    assert!(report["providers"][0]["detect_reason"].is_string());
+    let order = &report["order"]["low"];
+    assert_eq!([&order[0]["provider_id"], &order[1]["provider_id"]], ["thrifty", "dear"]);
+    assert_says(&order[0]["why"], "metered");
+    assert_eq!(report["routeable_count"], 2);
+    assert!(report.to_string().contains("WITHHELD_KEY"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What becomes of a model's reply.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;

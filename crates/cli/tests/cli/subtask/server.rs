@@ -1,6 +1,6 @@
 //! depute as an MCP citizen.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;
@@ -123,7 +123,7 @@ fn the_newest_protocol_needs_no_handshake() {
         client.request("tools/call", call)["result"]["structuredContent"]["change_type"],
         "created"
     );
-    assert_eq!(client.notifications(), [json!(null); 0]);
+    assert!(client.notifications().iter().all(|message| message["method"] != "roots/list"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Cancels, stops, timeouts and background work.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
+use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::*;

@@ -1,7 +1,6 @@
 //! Taking tasks back.
 
-use depute_testkit::{ModelServer, Reply, wait_until};
-use serde_json::json;
+use depute_testkit::ModelServer;
 
 use super::*;
 
