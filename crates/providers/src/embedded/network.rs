@@ -37,7 +37,8 @@ pub(super) fn load(folder: &Path) -> Result<Loaded> {
         .filter(|path| is_gguf(path))
         .collect();
     match ggufs.as_slice() {
-        [] => load_safetensors(folder),
+        _ if folder.join("model.safetensors").exists() => load_safetensors(folder),
+        [] => Err("it holds neither a GGUF file nor model.safetensors".into()),
         [file] => load_gguf(file),
         _ => Err("it holds several GGUF files, so give the path of one".into()),
     }

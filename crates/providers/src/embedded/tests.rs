@@ -193,7 +193,7 @@ async fn a_model_that_cannot_load_says_why() {
     let unknown = Caller { model: "nope".to_owned(), ..Caller::new(&empty) };
     for (caller, cause) in [
         (Caller::new(&other), "its architecture is gemma"),
-        (Caller::new(&empty), "config.json"),
+        (Caller::new(&empty), "neither a GGUF file"),
         (Caller::new(&cut), "cannot load the model"),
         (unknown, "no embedded model \"nope\""),
     ] {
