@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, anyhow};
+use depute_providers::{Settings, variable_names};
 use depute_sandbox::files::replace_file;
 
 use crate::context::{Context, path_variable};
@@ -39,7 +40,7 @@ pub fn run(Args { host, scope, dry_run }: Args, context: &Context) -> Result<Exi
         read => Some(read.with_context(|| format!("cannot read {shown} as UTF-8 text"))?),
     };
     let server =
-        Server { command: command(host.can_use_bare_name(scope))?, variables: variables(context) };
+        Server { command: command(host.can_use_bare_name(scope))?, variables: variables(context)? };
     let (new, changes) = host.register(&server, old.as_deref()).map_err(|problem| {
         anyhow!("{shown} was left alone: {problem:#}; fix that, then run this again")
     })?;
@@ -63,22 +64,21 @@ pub fn run(Args { host, scope, dry_run }: Args, context: &Context) -> Result<Exi
 
 /// The names of the variables that depute is configured to use. Hosts know no wildcards, so one
 /// stands for the variables that it matches now.
-fn variables(Context { config, .. }: &Context) -> Vec<String> {
+fn variables(Context { config, .. }: &Context) -> Result<Vec<String>, Usage> {
+    // This refuses a key that was pasted in place of its variable's name.
+    let settings = Settings { providers: config.providers.clone(), ..Settings::default() };
+    settings.validate().map_err(|error| Usage(format!("fix the config: {error}")))?;
     let mut set: Vec<_> =
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
     set.sort();
     let mut names = Vec::new();
-    for pattern in
-        depute_providers::variable_names(&config.providers).iter().chain(&config.sandbox.env)
-    {
+    for pattern in variable_names(&config.providers).iter().chain(&config.sandbox.env) {
         match pattern.strip_suffix('*') {
             Some(start) => names.extend(set.iter().filter(|name| name.starts_with(start)).cloned()),
             None => names.push(pattern.clone()),
         }
     }
-    // Anything else may be a key that was pasted in place of its name.
-    names.retain(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
-    names
+    Ok(names)
 }
 
 /// How a host is to start this program. A link on `PATH` is preferred to its target, which an

@@ -97,6 +97,19 @@ fn variables_pass_by_name_and_never_by_value() {
 }
 
 #[test]
+fn wildcards_are_spelled_out_and_a_pasted_key_is_refused() {
+    let world = world();
+    world.env("APP_URL", "a").config("[sandbox]\nenv = [\"APP_*\"]");
+    let text = set_up(&world, "codex", CODEX);
+    assert!(
+        text.contains("\"APP_URL\"") && text.contains("OPENAI_BASE_URL") && !text.contains('*')
+    );
+    world.config("[providers.openai]\napi_key_env = \"gsk_madeupmadeupmadeupmadeup\"");
+    world.depute(["setup", "codex"]).exits(2);
+    assert_eq!(world.read(CODEX), text);
+}
+
+#[test]
 fn json_keeps_its_order_comments_indentation_line_endings_and_bom() {
     let old = "\u{feff}// mine\r\n{\r\n\t\"z\": 1.50, /* why */\r\n\t\"mcp\": {\r\n\t\t\"b\": { \"command\": [\"\\u00e9\"] }, // b\r\n\t},\r\n\t\"a\": null\r\n}";
     let world = world();

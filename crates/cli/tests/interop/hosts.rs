@@ -12,17 +12,25 @@ const WORKER_KEY: &str = "made-up-worker-key";
 
 /// Registers depute with `host`, after `configure` has pointed the host at its model and given the
 /// arguments for one prompt. depute is not on `PATH`, and finds its config and key only if the host
-/// passes the variables on.
-fn gets_a_file(host: Part, configure: impl FnOnce(&World, &ModelServer) -> Vec<&'static str>) {
+/// passes the variables on. `tool` is the host's name for `execute_subtask`.
+fn gets_a_file(
+    host: Part,
+    tool: &'static str,
+    configure: impl FnOnce(&World, &ModelServer) -> Vec<&'static str>,
+) {
     let worker = ModelServer::always(Reply::text("hello\n"));
-    let caller = ModelServer::new(|request| {
-        let tool = request.tool_names().into_iter().find(|name| name.ends_with("execute_subtask"));
-        match tool.filter(|_| request.tool_results().is_empty()) {
-            Some(tool) => {
-                Reply::call(&tool, json!({ "prompt": "Greet.", "target_file": "hello.txt" }))
-            }
-            None => Reply::text("Done."),
+    let caller = ModelServer::new(move |request| {
+        let offered = request.tool_names();
+        let mut turns = Vec::new();
+        // Claude Code keeps MCP tools behind a search.
+        if offered.iter().any(|name| name == "ToolSearch") {
+            turns.push(Reply::call("ToolSearch", json!({ "query": format!("select:{tool}") })));
         }
+        if !offered.is_empty() {
+            turns
+                .push(Reply::call(tool, json!({ "prompt": "Greet.", "target_file": "hello.txt" })));
+        }
+        turns.into_iter().nth(request.tool_results().len()).unwrap_or(Reply::text("Done."))
     });
     let world = world();
     world.with_part(host).env("WORKER_KEY", WORKER_KEY).commit();
@@ -50,7 +58,7 @@ fn gets_a_file(host: Part, configure: impl FnOnce(&World, &ModelServer) -> Vec<&
 
 #[test]
 fn claude_code_calls_execute_subtask() {
-    gets_a_file(Part::CLAUDE, |world, model| {
+    gets_a_file(Part::CLAUDE, "mcp__depute__execute_subtask", |world, model| {
         world.env("ANTHROPIC_BASE_URL", model.origin()).env("ANTHROPIC_API_KEY", HOST_KEY);
         world.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         vec!["-p", PROMPT, "--permission-mode", "dontAsk", "--allowedTools", "mcp__depute"]
@@ -59,7 +67,7 @@ fn claude_code_calls_execute_subtask() {
 
 #[test]
 fn codex_calls_execute_subtask() {
-    gets_a_file(Part::CODEX, |world, model| {
+    gets_a_file(Part::CODEX, "mcp__depute::execute_subtask", |world, model| {
         let config = format!(
             "model_provider = 'scripted'\ncheck_for_update_on_startup = false\n\
              [analytics]\nenabled = false\n[features]\nplugins = false\n\
@@ -76,7 +84,7 @@ fn codex_calls_execute_subtask() {
 
 #[test]
 fn gemini_calls_execute_subtask() {
-    gets_a_file(Part::GEMINI, |world, model| {
+    gets_a_file(Part::GEMINI, "mcp_depute_execute_subtask", |world, model| {
         let settings = json!({
             "security": { "auth": { "selectedType": "gemini-api-key" } },
             "privacy": { "usageStatisticsEnabled": false },
@@ -92,7 +100,7 @@ fn gemini_calls_execute_subtask() {
 
 #[test]
 fn opencode_calls_execute_subtask() {
-    gets_a_file(Part::OPENCODE, |world, model| {
+    gets_a_file(Part::OPENCODE, "depute_execute_subtask", |world, model| {
         let provider = json!({
             "npm": "@ai-sdk/openai-compatible",
             "options": { "baseURL": model.base_url(), "apiKey": HOST_KEY },

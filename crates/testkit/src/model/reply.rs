@@ -50,7 +50,7 @@ pub(super) enum Ending {
 pub struct ToolCall {
     /// Left empty, the server picks one that is unique among its replies.
     pub id: String,
-    /// The tool's name.
+    /// The tool's name. In the Responses dialect, `NAMESPACE::NAME` calls a tool in a namespace.
     pub name: String,
     /// An object. A string is sent as it is: free text in the Responses dialect, and unparsed,
     /// perhaps malformed, arguments wherever else arguments travel as text.

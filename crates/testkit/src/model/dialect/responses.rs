@@ -81,10 +81,13 @@ fn tool_call(call: &ToolCall, index: usize, events: &mut Vec<Value>) -> Value {
     let text = call.arguments_text();
     let at = json!({"item_id": id, "output_index": index});
     let mut push = |name: &str, fields| events.push(event(name, with(&at, fields)));
-    let item = json!({
+    let mut item = json!({
         "id": id, "type": kind, "call_id": call.id, "name": call.name,
         "status": "in_progress", field: "",
     });
+    if let Some((namespace, name)) = call.name.split_once("::") {
+        item = with(&item, json!({"namespace": namespace, "name": name}));
+    }
     push("output_item.added", json!({"item": item}));
     pieces(&text).for_each(|piece| push(&format!("{kind}_{field}.delta"), json!({"delta": piece})));
     push(&format!("{kind}_{field}.done"), json!({field: text}));
