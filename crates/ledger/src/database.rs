@@ -6,7 +6,7 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,7 +15,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::liveness::Liveness;
 use crate::sql::Sql;
 use crate::upkeep::Upkeep;
@@ -27,6 +27,7 @@ pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Database {
     connection: Mutex<Connection>,
     files: Arc<Files>,
+    log: File,
     pub(crate) liveness: Arc<Liveness>,
     pub(crate) upkeep: Upkeep,
 }
@@ -43,6 +44,7 @@ impl Database {
         files.anchored.store(connection.value("SELECT anchored FROM meta", ())?, Ordering::Relaxed);
         Ok(Self {
             connection: Mutex::new(connection),
+            log: File::open(files.log_path())?,
             files: Arc::new(files),
             liveness: Arc::new(liveness),
             upkeep: Upkeep::new(settings),
@@ -56,6 +58,11 @@ impl Database {
 
     /// Runs `work` as the only writer, and commits all of it or nothing.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        // SQLite would go on writing to a log that nobody else can see.
+        let current = self.files.log_path().metadata().ok().map(|log| log.ino());
+        if current != Some(self.log.metadata()?.ino()) {
+            return Err(Fault::Moved);
+        }
         transact(&mut lock(&self.connection), work)
     }
 
@@ -66,7 +73,7 @@ impl Database {
     ) -> Result<T> {
         let value = self.write(work)?;
         self.files.anchor()?;
-        File::open(self.files.path.with_extension("db-wal"))?.sync_data()?;
+        self.log.sync_data()?;
         Ok(value)
     }
 
@@ -136,6 +143,10 @@ impl Files {
              PRAGMA cache_size = -256;",
         )?;
         Ok(connection)
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.path.with_extension("db-wal")
     }
 
     fn is_anchored(&self) -> bool {

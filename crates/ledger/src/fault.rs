@@ -20,6 +20,8 @@ pub(crate) enum Fault {
     Json(#[from] serde_json::Error),
     #[error("it has format {found}, and this depute reads up to format {known}")]
     Newer { found: u32, known: u32 },
+    #[error("it was moved or deleted while this process had it open")]
+    Moved,
     #[error(transparent)]
     Explained(#[from] LedgerError),
 }
@@ -39,6 +41,7 @@ impl Fault {
         let remedy = match &self {
             Self::Explained(error) => return error.clone(),
             Self::Newer { .. } => NEWER,
+            Self::Moved => "Restart depute, or the MCP host that runs it.",
             Self::Json(_) => DAMAGED,
             Self::Io(error) => match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => FULL,

@@ -100,3 +100,13 @@ fn a_full_ledger_says_so_and_keeps_what_it_has() {
     assert!(error.contains("full") && error.contains("Free some space"), "{error}");
     assert_eq!(ledger.kept_writes(task).unwrap().len(), 1);
 }
+
+#[test]
+fn nothing_is_recorded_in_a_ledger_that_was_deleted() {
+    let (state, ledger) = scratch();
+    ledger.start("before");
+    ledger.wait_for_upkeep();
+    fs::remove_dir_all(state.path()).unwrap();
+    open(state.path()).start("in a new one");
+    assert!(error_of(&ledger).contains("Restart depute"));
+}
