@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use depute_ledger::{Budget, Ledger, Settings};
 use depute_protocol::{Attempt, Billing, NewTask, TaskKind, TaskStatus, Tier, Usage};
 use depute_testkit::{ModelServer, Reply, World};
+
+use super::{median, millis, time};
 
 const SIZES: [usize; 3] = [100, 10_000, 100_000];
 const RUNS: usize = 41;
@@ -41,7 +43,7 @@ pub fn run(depute: &Path) -> Result<()> {
             for (world, samples) in [&new].into_iter().chain(&worlds).zip(&mut samples) {
                 let started = Instant::now();
                 let succeeded = world.command(args).output()?.status.success();
-                samples.extend(succeeded.then(|| started.elapsed().as_secs_f64()));
+                samples.extend(succeeded.then(|| started.elapsed()));
             }
         }
         println!("| `depute {}` | {} |", args.join(" "), samples.map(median_millis).join(" | "));
@@ -51,21 +53,17 @@ pub fn run(depute: &Path) -> Result<()> {
     Ok(())
 }
 
-fn synced_write(path: &Path) -> Result<f64> {
-    let started = Instant::now();
-    let mut file = File::create(path)?;
-    file.write_all(b"hello\n")?;
-    file.sync_all()?;
-    Ok(started.elapsed().as_secs_f64())
+fn synced_write(path: &Path) -> Result<Duration> {
+    time(|| {
+        let mut file = File::create(path)?;
+        file.write_all(b"hello\n")?;
+        Ok(file.sync_all()?)
+    })
 }
 
 /// A dash for a command that failed, as one that names a task does in a new ledger.
-fn median_millis(mut seconds: Vec<f64>) -> String {
-    if seconds.len() < RUNS {
-        return "-".into();
-    }
-    seconds.sort_by(f64::total_cmp);
-    format!("{:.1}", seconds[RUNS / 2] * 1000.0)
+fn median_millis(samples: Vec<Duration>) -> String {
+    if samples.len() < RUNS { "-".into() } else { format!("{:.1}", millis(median(samples))) }
 }
 
 /// Adds finished tasks, each with a model call and an answer.

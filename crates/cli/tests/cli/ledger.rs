@@ -125,13 +125,7 @@ fn a_budget_stops_a_call_before_it_is_made() {
     let server = ModelServer::always(reply("hi"));
     for (prices, complaint) in [(PRICES, "budget.per_day_usd"), ("", "price is unknown")] {
         let world = world();
-        // A loopback provider with no prices counts as free, unless it says otherwise.
-        world.provider_with(
-            "p",
-            "openai-chat",
-            &server,
-            &format!("billing = \"metered\"\n{prices}"),
-        );
+        world.provider_with("p", "openai-chat", &server, prices);
         world.config("[budget]\nper_day_usd = 0.000001");
         let run = world.depute(["subtask", "Greet"]).exits(1);
         assert!(run.stderr.contains(complaint), "{run}");
