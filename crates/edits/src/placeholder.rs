@@ -69,25 +69,19 @@ pub(crate) fn check(
             continue;
         }
         let removed = || run.iter().flat_map(|change| &old[change.old.clone()]).filter(has_words);
-        let removed_code =
-            removed().filter(|line| comment_body(line.text.trim()).is_none()).count();
         let lost = removed().count().saturating_sub(added().filter(has_words).count());
+        let replaces_code = removes_code_near(old, changes, run);
+        let removes = removed().next().is_some();
         for (line, suspicion) in suspects {
             let stands_in = match suspicion {
-                Suspicion::Certain => source.file_type.is_code() || removed().next().is_some(),
-                Suspicion::Likely => removed_code > 0 || lost > 0,
+                Suspicion::Certain => source.file_type.is_code() || removes,
+                Suspicion::Likely => lost > 0 || replaces_code,
                 Suspicion::Possible if line.trim() == "..." && source.file_type.is_python() => {
                     lost > 3
                 }
                 Suspicion::Possible => lost > 1,
             };
-            // A file that has this line already may well have it twice, but not in place of code.
-            if stands_in
-                && (!source.has_line(line)
-                    || (suspicion != Suspicion::Possible
-                        && lost > 1
-                        && !removed_anywhere(old, changes, line)))
-            {
+            if stands_in && !source.has_line(line) {
                 return Err(Refusal::Placeholder(excerpt(line.trim())));
             }
         }
@@ -95,11 +89,16 @@ pub(crate) fn check(
     Ok(())
 }
 
-fn removed_anywhere(old: &[Line<'_>], changes: &[Change], text: &str) -> bool {
-    changes
+/// Repeated lines can shift a removal away from the note that replaces it, so look a little around.
+fn removes_code_near(old: &[Line<'_>], changes: &[Change], run: &[Change]) -> bool {
+    const REACH: usize = 6;
+    let (start, end) = (run[0].old.start, run[run.len() - 1].old.end);
+    let near = changes[changes.partition_point(|change| change.old.end + REACH < start)..]
         .iter()
-        .flat_map(|change| &old[change.old.clone()])
-        .any(|line| line.text.trim() == text.trim())
+        .take_while(|change| change.old.start <= end + REACH);
+    near.flat_map(|change| &old[change.old.clone()]).any(|line| {
+        line.text.contains(char::is_alphanumeric) && comment_body(line.text.trim()).is_none()
+    })
 }
 
 fn comment_body(line: &str) -> Option<&str> {

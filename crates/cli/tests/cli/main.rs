@@ -2,6 +2,7 @@
 mod agent;
 mod generate;
 mod ledger;
+mod apply;
 mod policy;
 mod process;
 mod setup;

@@ -2,8 +2,13 @@
 
 use std::borrow::Cow;
 
+use foldhash::HashSet;
+
 use super::{Hunk, Sign, Source};
 use crate::text::{indent_of, is_blank};
+
+/// How many indented lines it takes to show that a file has a style.
+const HABIT: usize = 3;
 
 /// How the file as a whole is indented.
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +98,23 @@ pub(super) fn added_lines<'a>(
             Some((new + &line[indent.len()..]).into())
         }
     };
-    hunk.lines(Sign::Add).map(rewrite).collect()
+    unpadded(source, hunk, start).map(rewrite).collect()
+}
+
+/// The added lines, without trailing space that the model made up when it quoted them as old lines.
+fn unpadded<'a>(
+    source: &Source<'_>,
+    hunk: &Hunk<'a>,
+    start: usize,
+) -> impl Iterator<Item = &'a str> {
+    let has_padding = |line: &str| line.ends_with([' ', '\t']);
+    let old = hunk.old_lines().into_iter().zip(start..).filter(|(line, _)| !is_blank(line));
+    let is_padded = |&(line, at): &(&str, usize)| {
+        has_padding(line) && !source.line(at).ends_with(&line[line.trim_end().len()..])
+    };
+    let padded: HashSet<&str> = old.filter(is_padded).map(|(line, _)| line).collect();
+    hunk.lines(Sign::Add)
+        .map(move |line| if padded.contains(line) { line.trim_end() } else { line })
 }
 
 /// An old line's indentation in the reply, and in the file.
@@ -173,7 +194,7 @@ fn style_shift(
     indented().next()?;
     let style = Style::of(source);
     let is_makefile = source.file_type.is_makefile();
-    if style.tab_lines == 0 && style.space_lines > 0 && !is_makefile {
+    if style.tab_lines == 0 && style.space_lines >= HABIT && !is_makefile {
         let all_tabs = indented().all(|indent| indent.starts_with('\t'));
         return all_tabs.then_some(Shift::Columns { tab_width: style.step, by: 0, tabs: false });
     }
@@ -185,6 +206,8 @@ fn style_shift(
         .is_some_and(|pair| pair[0].contains(':') && !pair[0].contains('='));
     let all_spaces = indented().all(|indent| !indent.contains('\t'))
         && indented().any(|indent| *indent == "    ");
-    (style.space_lines == 0 && style.tab_lines > 0 && all_spaces && (under_rule || !is_makefile))
-        .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
+    (style.space_lines == 0
+        && all_spaces
+        && if is_makefile { under_rule } else { style.tab_lines >= HABIT })
+    .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
 }

@@ -134,21 +134,18 @@ fn applied_at(
 ) -> Option<usize> {
     hunk.lines(Sign::Add).next()?;
     let numbered_here = hunk.old_start == Some(start);
-    if new.len() > old.len() {
-        // An insertion leaves its old lines in place, so they match a second time.
-        let ending_here = (start + old.len()).checked_sub(new.len());
-        let inside = new.windows(old.len().max(1)).take(64).position(|lines| lines == old);
-        let around = inside.and_then(|offset| start.checked_sub(offset));
-        let opens_with_new = hunk.rows[0].sign == Sign::Add && !old.is_empty();
-        let aligned = if opens_with_new { [ending_here, around] } else { [Some(start), None] };
-        let found = aligned.into_iter().flatten().find(|&at| source.matches_at(at, new, reading));
-        // Among repeated lines that proves nothing, and the line number decides.
-        let repeats = || {
-            let known: HashSet<&str> = old.iter().copied().collect();
-            hunk.lines(Sign::Add).all(|line| known.contains(line))
-        };
-        if found.is_some() && !(numbered_here && repeats()) {
-            return found;
+    // An insertion leaves its old lines in place, so they match a second time. Among repeated
+    // lines that proves nothing, and the line number decides.
+    let repeats = || {
+        let known: HashSet<&str> = old.iter().copied().collect();
+        hunk.lines(Sign::Add).all(|line| known.contains(line))
+    };
+    if new.len() > old.len() && !(numbered_here && repeats()) {
+        let first =
+            if old.is_empty() { start } else { (start + old.len()).saturating_sub(new.len()) };
+        let around = source.find(new, reading).find(|&at| at >= first).filter(|&at| at <= start);
+        if around.is_some() {
+            return around;
         }
     }
     let exactly_at = |at: &usize| source.matches_at(*at, new, Reading::Exact);

@@ -1,5 +1,6 @@
 //! Places hunks in a file and makes the new text. Every format but the whole file ends up here.
 
+mod gaps;
 mod hunk;
 mod indent;
 mod locate;
@@ -42,7 +43,7 @@ pub(crate) fn apply(source: &Source<'_>, hunks: &[Hunk<'_>]) -> Result<String, R
     let mut plan = Plan::default();
     let mut failed: Vec<(&Hunk<'_>, Problem)> = Vec::new();
     for hunk in hunks {
-        if let Err(problem) = plan.add(source, hunk) {
+        if let Err(problem) = plan.add_or_mend(source, hunk) {
             failed.push((hunk, problem));
             if failed.len() > MAX_CHAINED {
                 break;
@@ -94,6 +95,17 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    fn add_or_mend(&mut self, source: &Source<'_>, hunk: &Hunk<'a>) -> Result<(), Problem> {
+        let problem = match self.add(source, hunk) {
+            Err(problem @ Problem::NotFound(_)) => problem,
+            placed => return placed,
+        };
+        let mended = gaps::split_at_dots(source, hunk)
+            .or_else(|| Some(vec![gaps::restore_blanks(source, hunk)?]))
+            .ok_or(problem)?;
+        mended.iter().try_for_each(|part| self.add(source, part))
+    }
+
     fn add(&mut self, source: &Source<'_>, hunk: &Hunk<'a>) -> Result<(), Problem> {
         let start = locate::locate(source, hunk)?;
         let added = indent::added_lines(source, hunk, start).ok_or(Problem::Indentation)?;

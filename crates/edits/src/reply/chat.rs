@@ -158,6 +158,12 @@ pub(crate) fn refuses(line: &str) -> bool {
             .any(|words| line.contains(words))
 }
 
+/// Whether `text` puts a question to whoever set the task.
+pub(crate) fn asks_back(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_alphabetic());
+    text.contains('?') && words.any(|word| matches!(word, "I" | "me" | "you"))
+}
+
 /// Whether `line` reads as a sentence, which no line of code does.
 pub(crate) fn is_sentence(line: &str) -> bool {
     let line = line.trim_end().trim_matches('*');

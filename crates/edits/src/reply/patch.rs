@@ -142,7 +142,8 @@ impl<'a> Parser<'a, '_> {
                 || named == diff::label("b", path)
         };
         let label = new.trim_start_matches("b/").split('.').next().unwrap_or_default();
-        let is_label = ["new", "modified", "updated", "after", "file", "b"].contains(&label)
+        let is_label = ["new", "modified", "updated", "after", "file"].contains(&label)
+            || new == "b"
             || new.starts_with('"') && !path.is_ascii();
         let is_second_file = self.named.replace(new).is_some_and(|earlier| earlier != new);
         if is_second_file || !(is_target(new) || is_target(old) || is_label) {

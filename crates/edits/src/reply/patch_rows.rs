@@ -2,7 +2,7 @@
 
 use crate::Refusal;
 use crate::engine::{Hunk, Reading, Row, Sign, Source};
-use crate::text::{excerpt, is_blank};
+use crate::text::{excerpt, indent_of, is_blank};
 
 /// How many lines a hunk has on each side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -137,6 +137,15 @@ fn restore_first_column<'a>(lines: &[&'a str], hunk: &mut Hunk<'a>, source: &Sou
     if hunk.lines(Sign::Keep).all(is_blank) || fits(hunk) {
         return;
     }
+    // A hunk that is one column short throughout looks the same, but its new lines line up.
+    let depth = |line: &str| (!is_blank(line)).then(|| indent_of(line).len());
+    let first_added = hunk.lines(Sign::Add).find_map(depth);
+    if hunk.lines(Sign::Remove).all(is_blank)
+        && lines.iter().all(|line| line.is_empty() || line.starts_with([' ', '+', '-', '\\']))
+        && hunk.lines(Sign::Keep).filter_map(depth).any(|kept| Some(kept) == first_added)
+    {
+        return;
+    }
     let mut whole = hunk.clone();
     for (row, line) in whole.rows.iter_mut().zip(lines.iter().filter(|line| !is_newline_note(line)))
     {
@@ -186,6 +195,9 @@ fn check_end(
     let leading = hunk.rows.iter().take_while(is_context).count();
     let trailing = hunk.rows.iter().rev().take_while(is_context).count();
     let lacks_only_context = counts.old - seen.old == counts.new - seen.new;
-    hunk.maybe_cut = trailing == 0 || trailing < leading.min(3) && !lacks_only_context;
+    // With no context at all, the removed lines come first, so a cut would not leave them short.
+    let has_no_context = leading == 0 && last.sign == Sign::Add && hunk.old_start != Some(0);
+    hunk.maybe_cut =
+        trailing == 0 && !has_no_context || trailing < leading.min(3) && !lacks_only_context;
     Ok(())
 }

@@ -85,18 +85,17 @@ fn one_fence_wanted(why: &str) -> Refusal {
 /// With no fence, nothing shows where chat ends, so a reply that has any is not used.
 fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
     let first = filled(text).next().unwrap_or_default();
+    if matches!(text.trim(), "`" | "``") {
+        return Err(unclosed());
+    }
     let is_new = !source.has_line(first);
     if let Some(refusal) = chat::declined(text).filter(|_| is_new) {
         return Err(refusal);
     }
     let is_code = source.file_type.is_code();
     let talks = is_code && is_new && chat::is_sentence(first) && first.split(' ').count() > 2;
-    let shares_nothing =
-        || !source.document.is_blank() && !filled(text).any(|line| source.has_line(line));
-    let asks = || {
-        text.trim_end().ends_with('?') && filled(text).all(chat::is_sentence) && shares_nothing()
-    };
-    if talks && filled(text).all(chat::is_sentence) || asks() {
+    let only_talks = filled(text).all(|line| chat::is_sentence(line) && !source.has_line(line));
+    if only_talks && (talks || filled(text).count() <= 3 && chat::asks_back(text)) {
         return Err(Refusal::Declined(excerpt(first)));
     }
     let mut last_lines = text.trim_end().lines().rev();
@@ -165,8 +164,16 @@ fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<boo
                 || source.file_type.has_tag(fence.tag())
                 || !is_document && !is_underline));
     }
+    let code_outside = || one_fence_wanted("The reply has code both outside and inside a fence");
     if chat::is_sentence(first) || chat::is_lead_in(first, source) || lead.clone().all(names_file) {
-        return Ok(true);
+        let is_code = |line: &str| {
+            line.ends_with(['{', '`']) && line.contains('=')
+                || line.contains("\"\"\"")
+                || ["/*", "#!", "<!--", "'''"]
+                    .iter()
+                    .any(|start| line.trim_start().starts_with(start))
+        };
+        return if lead.any(is_code) { Err(code_outside()) } else { Ok(true) };
     }
     if fence.indent > 0
         || QUOTING.iter().any(|opener| text[..start].contains(opener))
@@ -175,7 +182,7 @@ fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<boo
         return Ok(false);
     }
     if lead.any(|line| line.contains(['=', '{', ';']) || line.starts_with([' ', '\t'])) {
-        return Err(one_fence_wanted("The reply has code both outside and inside a fence"));
+        return Err(code_outside());
     }
     Ok(true)
 }

@@ -1,0 +1,41 @@
+//! The diffs that come back.
+
+use depute_edits::{ChangeType, EditTarget, Mode, diff};
+
+use crate::{apply, target};
+
+#[test]
+fn counts_are_exact_and_binary_files_are_named() {
+    let changed = diff(target("a", Some("a\nb\n")), Some(b"a\nc\nd\n"));
+    assert_eq!(
+        changed.unified,
+        "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1,3 @@\n a\n-b\n+c\n+d\n"
+    );
+    assert_eq!((changed.lines_added, changed.lines_removed), (2, 1));
+    let binary = diff(EditTarget { path: "a", old: Some(b"\xff") }, None);
+    assert_eq!(binary.change_type, ChangeType::Deleted);
+    assert!(binary.unified.ends_with("Binary files a/a and /dev/null differ\n"));
+}
+
+#[test]
+fn texts_too_far_apart_for_one_search_still_get_a_true_diff() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for distinct in [2, 40, 3_000, 100_000] {
+        let mut text =
+            |lines| (0..lines).map(|_| format!("{}\n", random.u32(..distinct))).collect::<String>();
+        let (old, new) = (text(3_000), text(2_000));
+        let unified = diff(target("a", Some(&old)), Some(new.as_bytes())).unified;
+        assert_eq!(apply(Mode::Patch, "a", Some(&old), &unified), Ok(new));
+    }
+}
+
+#[test]
+fn many_small_changes_stay_small() {
+    let text = |mark| {
+        (0..9_000)
+            .map(|n| format!("{}{n}\n}}\n", if n % 9 == 0 { mark } else { "" }))
+            .collect::<String>()
+    };
+    let changed = diff(target("a", Some(&text("old"))), Some(text("new").as_bytes()));
+    assert_eq!((changed.lines_added, changed.lines_removed), (1_000, 1_000));
+}

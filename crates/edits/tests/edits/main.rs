@@ -1,0 +1,24 @@
+//! The crate through its public functions.
+
+mod cases;
+mod diffs;
+mod partial;
+mod properties;
+mod tools;
+mod whole;
+
+use depute_edits::{EditTarget, Mode, Options, Refusal};
+
+fn target<'a>(path: &'a str, old: Option<&'a str>) -> EditTarget<'a> {
+    EditTarget { path, old: old.map(str::as_bytes) }
+}
+
+fn apply(mode: Mode, path: &str, old: Option<&str>, reply: &str) -> Result<String, Refusal> {
+    depute_edits::apply(mode, target(path, old), reply, &Options::default())
+        .map(|edited| edited.text)
+}
+
+/// The new text, or the refusal's code.
+fn outcome(result: Result<String, Refusal>) -> String {
+    result.unwrap_or_else(|refusal| refusal.code().into())
+}
