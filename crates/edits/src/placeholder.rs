@@ -71,11 +71,11 @@ pub(crate) fn check(
         let removed = || run.iter().flat_map(|change| &old[change.old.clone()]).filter(has_words);
         let lost = removed().count().saturating_sub(added().filter(has_words).count());
         let replaces_code = removes_code_near(old, changes, run);
-        let removes = removed().next().is_some();
+
         for (line, suspicion) in suspects {
             let stands_in = match suspicion {
-                Suspicion::Certain => source.file_type.is_code() || removes,
-                Suspicion::Likely => lost > 0 || replaces_code,
+                Suspicion::Certain => source.file_type.is_code() || replaces_code,
+                Suspicion::Likely => replaces_code,
                 Suspicion::Possible if line.trim() == "..." && source.file_type.is_python() => {
                     lost > 3
                 }
@@ -96,9 +96,8 @@ fn removes_code_near(old: &[Line<'_>], changes: &[Change], run: &[Change]) -> bo
     let near = changes[changes.partition_point(|change| change.old.end + REACH < start)..]
         .iter()
         .take_while(|change| change.old.start <= end + REACH);
-    near.flat_map(|change| &old[change.old.clone()]).any(|line| {
-        line.text.contains(char::is_alphanumeric) && comment_body(line.text.trim()).is_none()
-    })
+    near.flat_map(|change| &old[change.old.clone()])
+        .any(|line| line.text.contains(char::is_alphanumeric))
 }
 
 fn comment_body(line: &str) -> Option<&str> {

@@ -23,7 +23,9 @@ pub(crate) fn apply(source: &Source<'_>, reply: &str, mode: Mode) -> Result<Stri
     let old = source.document;
     let content = unwrap::file(reply, source)?;
     let mut new = Document::parse(content.text);
-    let numbered = (mode == Mode::Rewrite && !old.is_blank() || source.file_type.is_code())
+    // A new file of data or prose may well have numbered lines, and `1: one` is YAML.
+    let cannot_be_numbered = source.file_type.is_code() && !source.file_type.has_tag("yaml");
+    let numbered = (mode == Mode::Rewrite && !old.is_blank() || cannot_be_numbered)
         && gutter::is_on_most(&new.texts())
         && !gutter::is_on_most(&old.texts());
     if numbered {

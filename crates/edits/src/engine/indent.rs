@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::{Hunk, Sign, Source};
 use crate::text::{indent_of, is_blank};
@@ -88,33 +88,30 @@ pub(super) fn added_lines<'a>(
         }
         Some(explain(source, &pairs, &added)?)
     };
-    let rewrite = |line: &'a str| match shift.filter(|_| !is_blank(line)) {
-        None => Some(line.into()),
+    let rewrite = |line: Cow<'a, str>| match shift.filter(|_| !is_blank(&line)) {
+        None => Some(line),
         Some(shift) => {
-            let indent = indent_of(line);
+            let indent = indent_of(&line);
             // An old line at the same depth shows the file's own mix of tabs and spaces.
             let model = pairs.iter().take(64).find(|(reply, _)| *reply == indent);
             let new = model.map(|(_, file)| (*file).to_owned()).or_else(|| shift.apply(indent))?;
             Some((new + &line[indent.len()..]).into())
         }
     };
-    unpadded(source, hunk, start).map(rewrite).collect()
+    corrected(source, hunk, start).into_iter().map(rewrite).collect()
 }
 
-/// The added lines, without trailing space that the model made up when it quoted them as old lines.
-fn unpadded<'a>(
-    source: &Source<'_>,
-    hunk: &Hunk<'a>,
-    start: usize,
-) -> impl Iterator<Item = &'a str> {
-    let has_padding = |line: &str| line.ends_with([' ', '\t']);
-    let old = hunk.old_lines().into_iter().zip(start..).filter(|(line, _)| !is_blank(line));
-    let is_padded = |&(line, at): &(&str, usize)| {
-        has_padding(line) && !source.line(at).ends_with(&line[line.trim_end().len()..])
+/// The hunk's added lines. One that repeats a misquoted old line gets the file's text.
+fn corrected<'a>(source: &Source<'_>, hunk: &Hunk<'a>, start: usize) -> Vec<Cow<'a, str>> {
+    let old = hunk.old_lines().into_iter().zip(start..).map(|(line, at)| (line, source.line(at)));
+    let misquoted: HashMap<&str, &str> = old
+        .filter(|(line, real)| !is_blank(line) && !real.trim_start().starts_with(line.trim_start()))
+        .collect();
+    let correct = |line: &'a str| match misquoted.get(line) {
+        Some(real) => [indent_of(line), real.trim_start()].concat().into(),
+        None => line.into(),
     };
-    let padded: HashSet<&str> = old.filter(is_padded).map(|(line, _)| line).collect();
-    hunk.lines(Sign::Add)
-        .map(move |line| if padded.contains(line) { line.trim_end() } else { line })
+    hunk.lines(Sign::Add).map(correct).collect()
 }
 
 /// An old line's indentation in the reply, and in the file.

@@ -28,7 +28,12 @@ impl<'a> Fence<'a> {
         let info = text.trim_start_matches(mark);
         let length = text.len() - info.len();
         let indent = indent_of(line).len();
-        (length >= 3 && !info.contains(mark)).then(|| Self {
+        let names_language = info
+            .trim_start()
+            .chars()
+            .next()
+            .is_none_or(|c| c.is_alphanumeric() || "{._/".contains(c));
+        (length >= 3 && names_language && !info.contains(mark)).then(|| Self {
             indent,
             mark,
             length,

@@ -20,7 +20,7 @@ pub(crate) fn is_numbered(line: &str) -> bool {
 }
 
 pub(crate) fn is_on_most(lines: &[&str]) -> bool {
-    lines.len() > 1 && lines.iter().filter(|line| is_numbered(line)).count() * 2 > lines.len()
+    lines.iter().filter(|line| is_numbered(line)).count() * 2 > lines.len()
 }
 
 /// The lines without their numbers, if all have one and they count up by one.

@@ -32,6 +32,10 @@ pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<
         at: 0,
         ends_in_newline: reply.ends_with('\n'),
         fences: Fences::default(),
+        has_bare_context: reply
+            .lines()
+            .skip_while(|line| !is_opening(line))
+            .any(|line| patch_rows::is_bare_context(line, source)),
         in_envelope: false,
         creates: false,
         named: None,
@@ -59,6 +63,7 @@ struct Parser<'a, 's> {
     at: usize,
     ends_in_newline: bool,
     fences: Fences<'a>,
+    has_bare_context: bool,
     in_envelope: bool,
     /// Whether a header said that the file is new.
     creates: bool,
@@ -191,6 +196,7 @@ impl<'a> Parser<'a, '_> {
             lines: &self.lines[start..self.at],
             counts,
             enclosed: self.in_envelope || self.fences.open.is_some(),
+            has_bare_context: self.has_bare_context,
             is_last: self.at == self.lines.len(),
             ends_in_newline: self.ends_in_newline,
         };

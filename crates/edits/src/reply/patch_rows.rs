@@ -28,8 +28,17 @@ pub(super) struct Body<'a, 'b> {
     pub counts: Option<Counts>,
     /// Whether a fence or envelope shows where the patch ends.
     pub enclosed: bool,
+    /// Whether any hunk of the patch has an unchanged line with no space before it.
+    pub has_bare_context: bool,
     pub is_last: bool,
     pub ends_in_newline: bool,
+}
+
+/// Whether `line` is a line of the file with no sign before it.
+pub(super) fn is_bare_context(line: &str, source: &Source<'_>) -> bool {
+    !line.starts_with([' ', '+', '-', '@', '`', '~', '\\'])
+        && !is_blank(line)
+        && source.has_line(line)
 }
 
 /// Whether `line`, met among prose, must be a row of a hunk and not an item of a list.
@@ -79,7 +88,7 @@ pub(super) fn read<'a>(
         };
         hunk.rows.push(row);
     }
-    restore_first_column(lines, hunk, source);
+    restore_first_column(body, hunk, source)?;
     // With no old line to check it against, a line number counts only if the header agrees.
     if seen.old == 0 && body.counts.is_none_or(|counts| counts.old != 0) {
         hunk.old_start = None;
@@ -126,7 +135,11 @@ fn extent(body: &Body<'_, '_>, hunk: &Hunk<'_>, source: &Source<'_>) -> Result<u
 }
 
 /// If unchanged lines came without their leading space, the first column is indentation.
-fn restore_first_column<'a>(lines: &[&'a str], hunk: &mut Hunk<'a>, source: &Source<'_>) {
+fn restore_first_column<'a>(
+    body: &Body<'a, '_>,
+    hunk: &mut Hunk<'a>,
+    source: &Source<'_>,
+) -> Result<(), Refusal> {
     let fits = |hunk: &Hunk<'_>| {
         let old = hunk.old_lines();
         hunk.old_start.is_some_and(|start| source.matches_at(start, &old, Reading::TrailingSpace))
@@ -135,27 +148,35 @@ fn restore_first_column<'a>(lines: &[&'a str], hunk: &mut Hunk<'a>, source: &Sou
                 .any(|&reading| source.find(&old, reading).next().is_some())
     };
     if hunk.lines(Sign::Keep).all(is_blank) || fits(hunk) {
-        return;
-    }
-    // A hunk that is one column short throughout looks the same, but its new lines line up.
-    let depth = |line: &str| (!is_blank(line)).then(|| indent_of(line).len());
-    let first_added = hunk.lines(Sign::Add).find_map(depth);
-    if hunk.lines(Sign::Remove).all(is_blank)
-        && lines.iter().all(|line| line.is_empty() || line.starts_with([' ', '+', '-', '\\']))
-        && hunk.lines(Sign::Keep).filter_map(depth).any(|kept| Some(kept) == first_added)
-    {
-        return;
+        return Ok(());
     }
     let mut whole = hunk.clone();
-    for (row, line) in whole.rows.iter_mut().zip(lines.iter().filter(|line| !is_newline_note(line)))
+    for (row, line) in
+        whole.rows.iter_mut().zip(body.lines.iter().filter(|line| !is_newline_note(line)))
     {
         if row.sign == Sign::Keep {
             row.text = line;
         }
     }
-    if fits(&whole) {
-        *hunk = whole;
+    let unclear =
+        Refusal::Malformed(format!("In {}, start each unchanged line with a space.", hunk.part));
+    if !fits(&whole) {
+        // A looser match would take the lost column for a shift, and misplace every new line.
+        let misleads = body.has_bare_context && source.reading_for(&hunk.old_lines()).is_some();
+        return if misleads { Err(unclear) } else { Ok(()) };
     }
+    // An insertion that is one column short throughout, as with a comment's ` * ` lines, looks
+    // the same. What its first new line lines up with tells the two apart.
+    let depth = |line: &str| (!is_blank(line)).then(|| indent_of(line).len());
+    let lines_up = |hunk: &Hunk<'_>| {
+        let first_added = hunk.lines(Sign::Add).find_map(depth);
+        hunk.lines(Sign::Keep).filter_map(depth).any(|kept| Some(kept) == first_added)
+    };
+    if !body.has_bare_context && hunk.lines(Sign::Remove).all(is_blank) && lines_up(hunk) {
+        return if lines_up(&whole) { Err(unclear) } else { Ok(()) };
+    }
+    *hunk = whole;
+    Ok(())
 }
 
 /// Looks for signs of a cut in a last hunk that nothing closes.

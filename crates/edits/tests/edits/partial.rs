@@ -81,7 +81,8 @@ fn new_lines_take_the_files_indentation() {
 }
 
 #[test]
-fn trailing_space_that_the_model_pads_with_is_dropped() {
+fn a_misquoted_line_that_moves_keeps_the_files_text() {
+    assert_eq!(blocks("a.py", "'a'\n'b'\n", &[("‘a’\n‘b’\n", "‘b’\n‘a’\n")]), "'b'\n'a'\n");
     assert_eq!(blocks("a.py", "a\nb\n", &[("a \nb \n", "b \na \n")]), "b\na\n");
 }
 

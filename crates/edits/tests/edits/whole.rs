@@ -37,6 +37,7 @@ fn fences_that_belong_to_the_file_stay() {
     let opens_with_prose = "Run it like this:\n\n```sh\ntide\n```\n";
     for (path, tag, text) in [
         ("a.py", "python", docstring),
+        ("a.rs", "rust", "/*! ```compile_fail\nx\n``` */\n"),
         ("README.md", "markdown", README),
         ("README.md", "md", opens_with_code),
         ("README.md", "md", opens_with_prose),
@@ -77,7 +78,9 @@ fn messages_are_not_files() {
     }
     assert_eq!(write("a.py", "<think>Hm.</think>\n"), "Empty");
     assert_eq!(write("a.py", "```python\n```\n"), "Empty");
-    assert_eq!(write("a.yml", "error: true\n"), "error: true\n");
+    for yaml in ["error: true\n", "1: one\n2: two\n"] {
+        assert_eq!(write("a.yml", yaml), yaml);
+    }
 }
 
 #[test]
