@@ -8,7 +8,7 @@
 #![cfg(any(interop, clippy))]
 
 mod agent;
-mod mcp_client;
 mod hosts;
+mod mcp_client;
 mod parts;
 mod support;
