@@ -86,12 +86,20 @@ impl Plan {
         };
         let (mut granted, readable) = (named(&settings.writable), named(&settings.readable));
         let state_dir = real(&places.state_dir);
+        if state_dir == workspace {
+            return Err(Error::Invalid(
+                "the workspace is depute's state folder; set DEPUTE_STATE_DIR to another".into(),
+            ));
+        }
 
         let mut hidden = under_home(HOME_SECRET_PATHS, &home, env);
         hidden.retain(|secret| *secret != workspace && !readable.contains(secret));
         hidden.push(state_dir.clone());
         // In the workspace it is only read-only, since hiding it would look like a change to git.
-        hidden.extend(Some(real(&places.config_file)).filter(|file| !file.starts_with(&workspace)));
+        let config_file = real(&places.config_file);
+        if !config_file.starts_with(&workspace) && (config_file.is_file() || !config_file.exists()) {
+            hidden.push(config_file);
+        }
         if let Some(path) = (granted.iter())
             .find(|path| path.parent().is_none() || hidden.iter().any(|it| path.starts_with(it)))
         {

@@ -5,6 +5,7 @@ mod grep;
 mod harness;
 mod ledger;
 mod mcp;
+mod sandbox;
 mod scale;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("harness", harness::run),
     ("agent", agent::run),
     ("mcp", mcp::run),
+    ("sandbox", sandbox::run),
     ("grep", grep::run),
     ("scale", scale::run),
     ("ledger", ledger::run),

@@ -7,3 +7,4 @@ mod policy;
 mod process;
 mod setup;
 mod subtask;
+mod sandbox;

@@ -11,4 +11,5 @@ mod agent;
 mod hosts;
 mod mcp_client;
 mod parts;
+mod sandbox;
 mod support;

@@ -11,10 +11,12 @@ mod view;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use depute_protocol::SandboxLevel;
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 pub(crate) use overlay::can_copy;
 
 use self::landlock::Rules;
@@ -32,6 +34,8 @@ pub(crate) struct Jail {
     rules: Option<Rules>,
     /// Stands in for `/tmp` at level `reduced`.
     temp: Option<PathBuf>,
+    /// The soft and hard limits on open files that commands are to have.
+    file_limits: Option<(rlim_t, rlim_t)>,
 }
 
 impl Jail {
@@ -42,6 +46,9 @@ impl Jail {
         announce: impl FnOnce(i32) -> io::Result<()>,
     ) -> io::Result<(Self, Enforcement)> {
         let mut jail = Self::default();
+        // Each protected path costs a descriptor, and some repositories have hundreds of submodules.
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        jail.file_limits = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok().map(|()| (soft, hard));
         let abi = landlock::abi();
         match plan.level {
             SandboxLevel::None => return Ok((jail, Enforcement::nothing())),
@@ -57,7 +64,7 @@ impl Jail {
                 }
                 let temp = tempfile::Builder::new()
                     .prefix("depute-")
-                    .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+                    .permissions(PermissionsExt::from_mode(0o700))
                     .tempdir_in(&plan.temp_dir);
                 jail.temp = Some(temp.during("making a temporary folder")?.keep());
             }
@@ -93,8 +100,11 @@ impl Jail {
             self.rules = Some(Rules::new(plan, self.temp.as_deref())?);
         }
         let mut restrict = self.rules.as_mut().map(|rules| rules.for_command(stdio)).transpose()?;
-        let level = plan.level;
+        let (level, file_limits) = (plan.level, self.file_limits);
         Ok(move || {
+            if let Some((soft, hard)) = file_limits {
+                setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            }
             capabilities::drop_for(level)?;
             restrict.take().map_or(Ok(()), |restrict| restrict())
         })

@@ -1,0 +1,119 @@
+//! A command's processes end with it, and can touch no others.
+
+use std::fs::File;
+use std::process::Stdio;
+use std::time::Duration;
+
+use depute_protocol::CommandEnd;
+use depute_testkit::wait_until;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio_util::sync::CancellationToken;
+
+use super::{Scene, enforcement, left_out, run};
+
+/// Leaves a detached grandchild that ignores SIGTERM. Like every process of the command, it holds
+/// the FIFO `alive` open, and it says when it is ready.
+const DAEMON: &str = r#"exec 9<> alive
+    (setsid bash -c 'trap "" TERM INT HUP; touch ready; exec sleep 1000' > /dev/null 2>&1 &)
+    until test -e ready; do sleep 0.01; done"#;
+
+fn with_fifo(scene: Scene) -> Scene {
+    scene.unconfined("mkfifo alive");
+    scene
+}
+
+/// A FIFO opens for writing at once only while some process has it open.
+fn is_alive(scene: &Scene) -> bool {
+    use std::os::unix::fs::OpenOptionsExt;
+    File::options()
+        .write(true)
+        .custom_flags(nix::libc::O_NONBLOCK)
+        .open(scene.path("alive"))
+        .is_ok()
+}
+
+#[test]
+fn promise_10_the_whole_tree_ends_when_the_program_does() {
+    for scene in Scene::each().map(with_fifo) {
+        scene.confined(DAEMON).success();
+        assert!(scene.exists("ready") && !is_alive(&scene));
+    }
+}
+
+#[test]
+fn promises_10_and_14_a_signal_to_depute_ends_the_tree_and_leaves_no_litter() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        for scene in Scene::each().map(with_fifo) {
+            let listing =
+                || scene.unconfined("find . ! -name ready ! -name .mcp.json | sort").stdout;
+            let before = listing();
+            let script = format!("touch .mcp.json; {DAEMON}; sleep 1000");
+            let depute = scene.sandbox_command(&[], &script).spawn().unwrap();
+            wait_until("the daemon runs", || scene.exists("ready"));
+            assert!(is_alive(&scene));
+            assert_eq!(listing(), before);
+            kill(Pid::from_raw(depute.id().cast_signed()), signal).unwrap();
+            scene.wait(depute).exits(128 + signal as i32);
+            wait_until("the tree ends", || !is_alive(&scene));
+            wait_until("the protected file goes", || !scene.exists(".mcp.json"));
+            assert_eq!(listing(), before);
+        }
+    }
+}
+
+#[tokio::test]
+async fn promise_10_a_cancel_or_a_dropped_future_ends_the_tree_and_the_shell_goes_on() {
+    for scene in Scene::each().map(with_fifo) {
+        let (shell, script) = (scene.shell(), format!("{DAEMON}; sleep 1000"));
+        let ready = || async {
+            while std::fs::remove_file(scene.path("ready")).is_err() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let cancel = CancellationToken::new();
+        let cancelling = async {
+            ready().await;
+            cancel.cancel();
+        };
+        let (output, ()) = tokio::join!(shell.run(&script, Duration::MAX, &cancel), cancelling);
+        assert_eq!(output.unwrap().end, CommandEnd::Cancelled);
+        assert!(!is_alive(&scene));
+
+        tokio::select! {
+            output = run(&shell, &script) => panic!("{output:?}"),
+            () = ready() => {}
+        }
+        wait_until("the tree ends", || !is_alive(&scene));
+        assert_eq!(run(&shell, "echo next").await.excerpt, "next\n");
+    }
+}
+
+#[tokio::test]
+async fn promise_10_a_timeout_ends_the_tree() {
+    for scene in Scene::each().map(with_fifo) {
+        let (shell, script) = (scene.shell(), format!("{DAEMON}; sleep 1000"));
+        // On a busy machine the first tries may end before the daemon has started.
+        let mut timeout = Duration::from_millis(200);
+        while !scene.exists("ready") {
+            let output = shell.run(&script, timeout, &CancellationToken::new()).await.unwrap();
+            assert_eq!(output.end, CommandEnd::TimedOut);
+            timeout *= 2;
+        }
+        assert!(!is_alive(&scene));
+    }
+}
+
+#[test]
+fn promise_11_outside_processes_and_the_supervisor_are_safe() {
+    for scene in Scene::each() {
+        if !enforcement(scene.level).unwrap().guards_processes {
+            left_out("signals at level reduced, which need Landlock 6");
+            continue;
+        }
+        let sleeper = scene.program("cat").stdin(Stdio::piped()).spawn().unwrap();
+        scene.unconfined(&format!("kill -0 {}", sleeper.id()));
+        scene.confined(&format!("kill -TERM {}; kill -KILL $PPID; exit 3", sleeper.id())).exits(3);
+        scene.wait(sleeper).success();
+    }
+}
