@@ -97,7 +97,8 @@ impl Plan {
         hidden.push(state_dir.clone());
         // In the workspace it is only read-only, since hiding it would look like a change to git.
         let config_file = real(&places.config_file);
-        if !config_file.starts_with(&workspace) && (config_file.is_file() || !config_file.exists()) {
+        if !config_file.starts_with(&workspace) && (config_file.is_file() || !config_file.exists())
+        {
             hidden.push(config_file);
         }
         if let Some(path) = (granted.iter())

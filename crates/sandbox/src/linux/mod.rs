@@ -48,7 +48,8 @@ impl Jail {
         let mut jail = Self::default();
         // Each protected path costs a descriptor, and some repositories have hundreds of submodules.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        jail.file_limits = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok().map(|()| (soft, hard));
+        jail.file_limits =
+            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok().map(|()| (soft, hard));
         let abi = landlock::abi();
         match plan.level {
             SandboxLevel::None => return Ok((jail, Enforcement::nothing())),

@@ -108,7 +108,10 @@ fn doctor_names_each_problem_and_its_fix() {
         scene.file("depute.toml", "trust = []\n");
         assert!(scene.depute(["doctor"]).success().stdout.contains("depute trust"));
 
-        assert_eq!(scene.depute(["doctor", "--json", "-C", "/"]).success().json()["sandbox_level"], scene.level.name());
+        assert_eq!(
+            scene.depute(["doctor", "--json", "-C", "/"]).success().json()["sandbox_level"],
+            scene.level.name()
+        );
 
         scene.file("../state/blocked", "").env("DEPUTE_STATE_DIR", scene.state().join("blocked"));
         assert!(scene.depute(["doctor"]).exits(1).stdout.contains("DEPUTE_STATE_DIR"));
