@@ -60,7 +60,7 @@ fn an_executor_renames_a_variable_and_the_real_tsc_checks_it() {
     Files changed, ignored ones left out:
       modified src/main.ts (+2 -2)
     Commands run:
-      `npx tsc --noEmit`: exit 1
+      `npx tsc --noEmit`: exit 2
       `npx tsc --noEmit`: exit 0
     Commands denied:
       `npm install`: denied
