@@ -1,10 +1,10 @@
 //! The real binary, in an empty world.
 mod agent;
+mod apply;
 mod generate;
 mod ledger;
-mod apply;
 mod policy;
 mod process;
+mod sandbox;
 mod setup;
 mod subtask;
-mod sandbox;
