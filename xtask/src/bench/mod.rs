@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: each subject prints a Markdown table from one side-by-side run.
 
 mod agent;
+mod embedded;
 mod grep;
 mod harness;
 mod ledger;
@@ -25,6 +26,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("grep", grep::run),
     ("scale", scale::run),
     ("ledger", ledger::run),
+    ("embedded", embedded::run),
 ];
 
 #[derive(clap::Args)]

@@ -10,6 +10,7 @@
 mod agent;
 mod hosts;
 mod mcp_client;
+mod online;
 mod parts;
 mod sandbox;
 mod support;
