@@ -8,6 +8,7 @@
 #![cfg(any(interop, clippy))]
 
 mod agent;
+mod clis;
 mod hosts;
 mod mcp_client;
 mod online;

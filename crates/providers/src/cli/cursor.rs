@@ -29,7 +29,7 @@ fn prepare(launch: &mut Launch) -> io::Result<()> {
     let deny =
         ["Shell(*)", "Read(**)", "Read(/**)", "Write(**)", "Write(/**)", "WebFetch(*)", "Mcp(*:*)"];
     launch.file("work/.cursor/cli.json", json!({"permissions": {"allow": [], "deny": deny}}))?;
-    launch.flags("--print --output-format stream-json --mode ask --trust");
+    launch.flags("--print --output-format stream-json --stream-partial-output --mode ask --trust");
     launch.option("--model", launch.model);
     launch.stdin +=
         &format!("\n\nAfter your whole answer, write {END_MARK} on a line of its own.\n");

@@ -133,13 +133,15 @@ struct Events {
     error: Value,
     /// The latest error in its log, which says more than some error events do.
     logged: Option<String>,
+    /// A failed request that it may be waiting to repeat.
+    passing: Option<Failure>,
 }
 
 impl Reader for Events {
     fn event(&mut self, event: &Value) -> Result<(), Failure> {
         let part = &event["part"];
         match text(&event["type"]) {
-            "step_start" => self.text.clear(),
+            "step_start" => *self = Self::default(),
             "text" => self.text += text(&part["text"]),
             "tool_use" => return Err(reader::tool_called()),
             "step_finish" => {
@@ -152,7 +154,7 @@ impl Reader for Events {
                 };
                 return Err(failure.with_usage(self.reply().usage));
             }
-            "error" => self.error = event["error"].clone(),
+            "error" => (self.error, self.passing) = (event["error"].clone(), None),
             _ => {}
         }
         Ok(())
@@ -163,15 +165,24 @@ impl Reader for Events {
         let mut strings = serde_json::Deserializer::from_str(quoted).into_iter::<String>();
         let Some(Ok(error)) = strings.next() else { return Ok(()) };
         if line.contains(r#"message="stream error""#) {
-            // It may now wait out a whole Retry-After in silence. If the words do not give the
-            // class, an error event with the status follows, or else a second try does.
+            // The log has no status. If its words do not give the class, an error event will,
+            // unless OpenCode takes the failure for a passing one and waits to try again.
             let failure = reader::reported(None, &error);
-            if self.logged.is_some() || failure.class != FailureClass::BadOutput {
+            if failure.class != FailureClass::BadOutput {
                 return Err(failure);
+            }
+            if let Some(earlier) =
+                self.passing.replace(Failure::new(FailureClass::Overload, &error))
+            {
+                return Err(earlier);
             }
         }
         self.logged = Some(error);
         Ok(())
+    }
+
+    fn pending(&self) -> Option<Failure> {
+        self.passing.clone()
     }
 
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {

@@ -28,6 +28,11 @@ pub(super) trait Reader: Send {
         Ok(())
     }
 
+    /// A failure that stands unless the CLI soon says more.
+    fn pending(&self) -> Option<Failure> {
+        None
+    }
+
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure>;
 }
 
@@ -99,6 +104,10 @@ impl Feed {
         Ok(())
     }
 
+    pub fn pending(&self) -> Option<Failure> {
+        self.reader.pending()
+    }
+
     pub fn finish(mut self, code: i32, scratch: &Path) -> Result<Reply, Failure> {
         if self.reader.reads_events() {
             self.stdout(b"\n")?;
@@ -155,6 +164,8 @@ pub(super) fn reported(status: Option<u16>, message: &str) -> Failure {
     if failure.class == FailureClass::BadOutput {
         if UNREACHABLE.iter().any(|sign| lower.contains(sign)) {
             failure.class = FailureClass::Unreachable;
+        } else if lower.contains("quota") {
+            failure.class = FailureClass::Quota;
         } else if lower.contains("model") && lower.contains("not found") {
             failure.class = FailureClass::BadRequest;
         }

@@ -6,14 +6,19 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use depute_protocol::FailureClass;
+use tokio::time::timeout;
 
 use super::launch::Launch;
 use super::reader::Feed;
 use super::{Cli, Job, Launcher, Output};
 use crate::{Backend, Call, Environment, Failure, ProviderSettings, Reply};
+
+/// How long a CLI that has logged an error has to report it properly.
+const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Runner {
     pub cli: &'static Cli,
@@ -64,7 +69,11 @@ impl Runner {
         let mut process = self.launcher.start(job).map_err(|error| self.not_started(error))?;
         let mut feed = Feed::new((self.cli.reader)());
         loop {
-            match process.next().await.map_err(|error| self.not_started(error))? {
+            let output = match feed.pending() {
+                Some(failure) => timeout(GRACE, process.next()).await.map_err(|_| failure)?,
+                None => process.next().await,
+            };
+            match output.map_err(|error| self.not_started(error))? {
                 Output::Stdout(bytes) => {
                     (call.progress)();
                     feed.stdout(&bytes)?;
