@@ -1,6 +1,7 @@
 //! The real binary, in an empty world.
 mod agent;
 mod apply;
+mod cli_providers;
 mod generate;
 mod ledger;
 mod policy;
