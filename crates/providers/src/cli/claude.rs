@@ -105,10 +105,7 @@ impl Reader for Events {
     fn event(&mut self, event: &Value) -> Result<(), Failure> {
         match text(&event["type"]) {
             // Left alone, it would ask for the rest of a cut reply, and return only that.
-            "stream_event" => {
-                let delta = &event["event"];
-                check_stop(&delta["delta"]["stop_reason"])?;
-            }
+            "stream_event" => check_stop(&event["event"]["delta"]["stop_reason"])?,
             "assistant" => {
                 let (id, message) = (text(&event["message"]["id"]), &event["message"]);
                 if self.message.0 != id {
@@ -123,6 +120,10 @@ impl Reader for Events {
         Ok(())
     }
 
+    fn shows_progress(&self, event: &Value) -> bool {
+        event["type"] == "stream_event"
+    }
+
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
         let result = &self.result;
         if result.is_null() {
@@ -132,7 +133,7 @@ impl Reader for Events {
         check_stop(&result["stop_reason"]).map_err(|failure| failure.with_usage(usage))?;
         if result["is_error"] != false {
             let said = if said.is_empty() { &result["errors"].to_string() } else { said };
-            return Err(reader::reported(reader::status(&result["api_error_status"]), said));
+            return Err(failure(reader::status(&result["api_error_status"]), said));
         }
         match count(&result["num_turns"]) {
             0 => {
@@ -144,6 +145,17 @@ impl Reader for Events {
         let whole = if self.message.1.is_empty() { said } else { &self.message.1 };
         let model = result["modelUsage"].as_object().and_then(|used| used.keys().next().cloned());
         Ok(Reply { model, ..Reply::text(whole, usage) })
+    }
+}
+
+/// On a plan, a passing limit and a spent allowance are both a 429, and both speak of limits.
+fn failure(status: Option<u16>, said: &str) -> Failure {
+    if said.contains("not your usage limit") {
+        Failure::new(FailureClass::RateLimit, said)
+    } else if said.contains("hit your") && said.contains("limit") {
+        Failure::new(FailureClass::Quota, said)
+    } else {
+        reader::reported(status, said)
     }
 }
 

@@ -150,6 +150,10 @@ impl Reader for Events {
         Ok(())
     }
 
+    fn shows_progress(&self, event: &Value) -> bool {
+        event["item"].is_object() && event["item"]["type"] != "error"
+    }
+
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
         if !self.completed {
             return Err(ended.failure());

@@ -102,6 +102,11 @@ impl Reader for Events {
         Ok(())
     }
 
+    fn shows_progress(&self, event: &Value) -> bool {
+        let kind = text(&event["type"]);
+        kind.ends_with("_delta") || kind == "assistant.message"
+    }
+
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
         if !self.completed {
             return Err(ended.failure());

@@ -54,6 +54,10 @@ impl Reader for Events {
         Ok(())
     }
 
+    fn shows_progress(&self, event: &Value) -> bool {
+        matches!(text(&event["type"]), "assistant" | "thinking")
+    }
+
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
         let result = self.result.as_deref().ok_or_else(|| ended.failure())?;
         let whole = result.trim_end().strip_suffix(END_MARK).filter(|it| it.ends_with('\n'));

@@ -56,11 +56,6 @@ pub fn is_nested(environment: &Environment) -> bool {
     environment.get(DEPTH_VARIABLE).is_some_and(|depth| depth != "0")
 }
 
-/// Whether `id` names a built-in CLI.
-pub fn is_built_in(id: &str) -> bool {
-    BUILT_IN.iter().any(|cli| cli.id == id)
-}
-
 /// The built-in CLIs that `settings` asks for, installed or not, and each provider that has a
 /// `command`. This looks along `PATH` and starts nothing.
 pub fn providers(

@@ -23,6 +23,11 @@ pub(super) trait Reader: Send {
         Ok(())
     }
 
+    /// Whether an event comes from the model, and not merely from the CLI starting or retrying.
+    fn shows_progress(&self, event: &Value) -> bool {
+        event["type"] != "error"
+    }
+
     /// Takes a line of stderr.
     fn log(&mut self, _line: &str) -> Result<(), Failure> {
         Ok(())
@@ -75,18 +80,24 @@ impl Feed {
         Self { reader, stdout: Vec::new(), stderr: Vec::new(), log: String::new() }
     }
 
-    pub fn stdout(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+    pub fn stdout(&mut self, bytes: &[u8], progress: &dyn Fn()) -> Result<(), Failure> {
         if self.stdout.len() + bytes.len() > MAX_OUTPUT_BYTES {
             let message = format!("the reply is over {} MiB", MAX_OUTPUT_BYTES >> 20);
             return Err(Failure::new(FailureClass::BadOutput, message));
         }
         if !self.reader.reads_events() {
             self.stdout.extend_from_slice(bytes);
+            progress();
             return Ok(());
         }
         for line in complete_lines(&mut self.stdout, bytes).lines() {
             match serde_json::from_str(line) {
-                Ok(event) => self.reader.event(&event)?,
+                Ok(event) => {
+                    if self.reader.shows_progress(&event) {
+                        progress();
+                    }
+                    self.reader.event(&event)?;
+                }
                 Err(_) => self.keep(line),
             }
         }
@@ -94,9 +105,7 @@ impl Feed {
     }
 
     pub fn stderr(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        if self.stderr.len() > LOG_BYTES {
-            self.stderr.truncate(LOG_BYTES);
-        }
+        self.stderr.truncate(LOG_BYTES);
         for line in complete_lines(&mut self.stderr, bytes).lines() {
             self.reader.log(line)?;
             self.keep(line);
@@ -110,7 +119,7 @@ impl Feed {
 
     pub fn finish(mut self, code: i32, scratch: &Path) -> Result<Reply, Failure> {
         if self.reader.reads_events() {
-            self.stdout(b"\n")?;
+            self.stdout(b"\n", &|| ())?;
         }
         self.stderr(b"\n")?;
         let ended = Ended { code, stdout: &self.stdout, log: &self.log, scratch };

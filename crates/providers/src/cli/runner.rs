@@ -58,9 +58,10 @@ impl Runner {
             .map_err(|error| self.not_started(error))?;
 
         let secrets = secrets(&job.env, &self.settings);
-        self.follow(job, call).await.map_err(|failure| {
-            let hide = |message: String, secret: &String| message.replace(secret, "[redacted]");
-            Failure { message: secrets.iter().fold(failure.message, hide), ..failure }
+        self.follow(job, call).await.map_err(|mut failure| {
+            // A stack trace may come with it, and the search for keys should stay short.
+            failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
+            Failure { message: redact(&failure.message, &secrets, call.model), ..failure }
         })
     }
 
@@ -74,10 +75,7 @@ impl Runner {
                 None => process.next().await,
             };
             match output.map_err(|error| self.not_started(error))? {
-                Output::Stdout(bytes) => {
-                    (call.progress)();
-                    feed.stdout(&bytes)?;
-                }
+                Output::Stdout(bytes) => feed.stdout(&bytes, call.progress)?,
                 Output::Stderr(bytes) => feed.stderr(&bytes)?,
                 Output::Exited(code) => return feed.finish(code, &scratch),
             }
@@ -110,4 +108,18 @@ fn secrets(env: &[(OsString, OsString)], settings: &ProviderSettings) -> Vec<Str
             || (upper.ends_with("_PROXY") && value.contains('@'))
     });
     secrets.map(|(_, value)| value.trim().to_owned()).filter(|it| it.len() >= SHORTEST).collect()
+}
+
+/// Hides `secrets`, and any word shaped like a key: a CLI may repeat one from its stored login,
+/// which depute has never seen.
+fn redact(message: &str, secrets: &[String], model: &str) -> String {
+    let is_key = |word: &&str| {
+        word.len() >= 20
+            && word.contains(|c: char| c.is_ascii_digit())
+            && !word.contains(model)
+            && !model.contains(word)
+    };
+    let words = message.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c));
+    let hidden = secrets.iter().map(String::as_str).chain(words.filter(is_key));
+    hidden.fold(message.to_owned(), |message, secret| message.replace(secret, "[redacted]"))
 }

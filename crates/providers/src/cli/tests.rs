@@ -48,7 +48,7 @@ fn read_in_pieces(cli: &Cli, sample: &Sample, size: usize) -> Result<Reply, Fail
     }
     let mut feed = Feed::new((cli.reader)());
     sample.stderr.chunks(size).try_for_each(|piece| feed.stderr(piece))?;
-    sample.stdout.chunks(size).try_for_each(|piece| feed.stdout(piece))?;
+    sample.stdout.chunks(size).try_for_each(|piece| feed.stdout(piece, &|| ()))?;
     feed.finish(sample.code.expect("the reader would have waited for ever"), scratch.path())
 }
 
@@ -172,4 +172,25 @@ fn cursor_is_read_as_its_documentation_describes() {
     assert_eq!(class(&events(&[start])), BadOutput);
     let stderr = b"Error: Authentication required. Please run 'agent login' first.\n".to_vec();
     assert_eq!(class(&Sample { stderr, code: Some(1), ..Sample::default() }), NotLoggedIn);
+}
+
+#[test]
+fn claude_tells_a_passing_limit_from_a_spent_plan() {
+    let cases = [
+        ("Server is temporarily limiting requests (not your usage limit)", RateLimit),
+        ("You've hit your session limit · resets 3pm", Quota),
+    ];
+    for (said, class) in cases {
+        let result =
+            json!({"type": "result", "is_error": true, "api_error_status": 429, "result": said});
+        assert_eq!(read(&claude::CLI, &events(&[result])).unwrap_err().class, class);
+    }
+}
+
+#[test]
+fn a_refused_request_shows_no_progress_and_so_costs_nothing() {
+    for cli in sampled() {
+        let progress = || panic!("{} showed progress", cli.id);
+        let _ = Feed::new((cli.reader)()).stdout(&recorded(cli, "401").stdout, &progress);
+    }
 }

@@ -30,6 +30,7 @@ for_each_cli!(claude = CLAUDE, codex = CODEX, copilot = COPILOT, gemini = GEMINI
     a_hang_ends_at_the_deadline,
     a_cut_reply_is_never_written,
     a_broken_stream_is_never_written,
+    a_refusal_is_never_written,
     a_tool_call_writes_nothing,
 ]);
 
@@ -61,8 +62,14 @@ fn assert_failed(world: &World, run: Run, class: &str) {
     let run = run.exits(1);
     assert_eq!(world.files(), [""; 0]);
     assert!(!run.to_string().contains(KEY), "{run}");
-    let details = run.json()["details"].to_string().replace(' ', "_");
-    assert!(details.contains(class), "expected {class}:\n{run}");
+    assert_eq!(run.json()["attempts"][0]["class"], class, "{run}");
+}
+
+#[track_caller]
+fn assert_stopped_at_tool_call(world: &World) {
+    let run = subtask(world, "Write it.", &[]);
+    assert!(run.stdout.contains("the model called a tool"), "{run}");
+    assert_failed(world, run, "bad_output");
 }
 
 fn fails_with(user: &User, reply: Reply, class: &str) {
@@ -154,6 +161,14 @@ fn a_broken_stream_is_never_written(user: &User) {
     assert!(!server.requests().is_empty(), "{run}");
 }
 
+fn a_refusal_is_never_written(user: &User) {
+    let server = ModelServer::always(Reply::refusal("That is against the rules."));
+    let world = scene(user, &server);
+    subtask(&world, "Write it.", &[]).exits(1);
+    assert_eq!(world.files(), [""; 0]);
+    assert!(!server.requests().is_empty());
+}
+
 fn a_tool_call_writes_nothing(user: &User) {
     let outside = tempfile::tempdir().unwrap();
     let path = outside.path().join("made.txt");
@@ -163,7 +178,7 @@ fn a_tool_call_writes_nothing(user: &User) {
         _ => Reply::text("I could not write the file."),
     });
     let world = scene(user, &server);
-    assert_failed(&world, subtask(&world, "Write it.", &[]), "called_a_tool");
+    assert_stopped_at_tool_call(&world);
     assert!(!path.exists());
 }
 
@@ -175,7 +190,7 @@ fn codex_is_stopped_at_a_tool_call_that_succeeds() {
         _ => Reply::text("Done."),
     });
     let world = scene(&users::CODEX, &server);
-    assert_failed(&world, subtask(&world, "Write it.", &[]), "called_a_tool");
+    assert_stopped_at_tool_call(&world);
 }
 
 #[test]
