@@ -115,6 +115,8 @@ impl ProviderSettings {
             "needs an id with no slash or space, to fit `--model PROVIDER/MODEL`"
         } else if self.api.is_some() && self.command.is_some() {
             "has both `api` and `command`; keep one"
+        } else if self.api.is_some() && self.args.len() + self.env.len() + self.pass_env.len() > 0 {
+            "has `api`, but `args`, `env` and `pass_env` are for a CLI; remove them"
         } else if self.command.as_ref().is_some_and(Vec::is_empty) {
             "has an empty `command`; name a program"
         } else if !self.api_key_env.iter().all(is_variable) {

@@ -168,6 +168,6 @@ fn only_an_executable_in_an_absolute_folder_of_path_is_found() {
     let program = world.bin().join("codex");
     world.script("codex", "echo > ~/args").env("PATH", format!(".::{}", world.bin().display()));
     fs::set_permissions(program, fs::Permissions::from_mode(0o644)).unwrap();
-    let said = world.depute(["subtask", "Hello.", "--provider-id", "codex"]).exits(1).to_string();
+    let said = world.depute(["subtask", "Hello.", "--provider-id", "codex"]).exits(2).to_string();
     assert!(said.contains("`codex` is not on PATH"), "{said}");
 }

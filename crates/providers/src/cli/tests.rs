@@ -191,6 +191,7 @@ fn claude_tells_a_passing_limit_from_a_spent_plan() {
 fn a_refused_request_shows_no_progress_and_so_costs_nothing() {
     for cli in sampled() {
         let progress = || panic!("{} showed progress", cli.id);
-        let _ = Feed::new((cli.reader)()).stdout(&recorded(cli, "401").stdout, &progress);
+        let (mut feed, sample) = (Feed::new((cli.reader)()), recorded(cli, "401"));
+        let _ = sample.stdout.chunks(64).try_for_each(|piece| feed.stdout(piece, &progress));
     }
 }

@@ -51,7 +51,7 @@ impl Entry {
         overlay(&mut about, own);
 
         let mut digest = DefaultHasher::new();
-        (&about.location, &own.command).hash(&mut digest);
+        (&about.location, &own.command, &own.args, &own.env, &own.pass_env).hash(&mut digest);
         about.key_variables.iter().for_each(|name| environment.get(name).hash(&mut digest));
         Self {
             is_configured,
