@@ -5,6 +5,7 @@ mod ci;
 mod dist;
 mod interop;
 mod prices;
+mod reference;
 mod release;
 mod standalone;
 mod workspace;
@@ -25,6 +26,8 @@ enum Task {
     Ci(ci::Args),
     /// Build the release archive for this platform
     Dist(dist::Args),
+    /// Rewrite docs/reference and depute.schema.json from the code
+    Reference,
     /// Bump the crates that changed, check the changelog and package them
     Release(release::Args),
     /// Install real programs and run the tests that need them
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Ci(args) => ci::run(&args),
         Task::Dist(args) => dist::run(&args),
+        Task::Reference => reference::run(),
         Task::Release(args) => release::run(&args),
         Task::Interop(args) => interop::run(&args),
         Task::Prices(args) => prices::run(&args),

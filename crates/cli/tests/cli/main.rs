@@ -6,6 +6,7 @@ mod generate;
 mod ledger;
 mod policy;
 mod process;
+mod reference;
 mod sandbox;
 mod setup;
 mod subtask;
