@@ -106,6 +106,27 @@ pub fn estimate_prompt_tokens(prompt: Prompt<'_>) -> u64 {
     estimate_tokens(prompt.system.len() + tools.chain(messages).sum::<usize>())
 }
 
+/// More tokens than common tokenizers make of a prompt, even one of digits, base64 or Chinese:
+/// only lower-case letters and spaces are trusted to merge.
+pub(crate) fn most_tokens(prompt: Prompt<'_>) -> u64 {
+    let thirds = |text: &str| -> u64 {
+        text.bytes().map(|byte| if byte.is_ascii_lowercase() || byte == b' ' { 1 } else { 3 }).sum()
+    };
+    let tools = prompt
+        .tools
+        .iter()
+        .map(|tool| thirds(&tool.description) + thirds(&tool.parameters.to_string()) / 2);
+    let messages = prompt.messages.iter().map(|message| match message {
+        Message::User(text) => thirds(text),
+        Message::Assistant(turn) => {
+            thirds(&turn.text) + turn.calls.iter().map(|it| thirds(&it.arguments)).sum::<u64>()
+        }
+        Message::ToolResults(results) => results.iter().map(|it| thirds(&it.content)).sum(),
+    });
+    let framing = 10 * (prompt.messages.len() + prompt.tools.len()) as u64;
+    (thirds(prompt.system) + tools.chain(messages).sum::<u64>()) / 3 + framing
+}
+
 pub(crate) fn turn_bytes(turn: &Turn) -> usize {
     let calls = turn.calls.iter().map(|call| call.name.len() + call.arguments.len());
     turn.text.len() + calls.sum::<usize>()

@@ -32,6 +32,9 @@ pub fn enable_provider(path: &Path, id: &str) -> Result<()> {
     if before.contains("\r\n") {
         after = after.replace("\r\n", "\n").replace('\n', "\r\n");
     }
+    if before.starts_with('\u{feff}') {
+        after.insert(0, '\u{feff}');
+    }
     replace(path, &after).with_context(|| {
         format!(
             "cannot write {}; set `enabled = true` under [providers.{id}] there",

@@ -7,6 +7,7 @@ mod ledger;
 mod policy;
 mod process;
 mod reference;
+mod routing;
 mod sandbox;
 mod setup;
 mod subtask;

@@ -10,6 +10,7 @@
 mod agent;
 mod clis;
 mod hosts;
+mod http_providers;
 mod mcp_client;
 mod online;
 mod parts;

@@ -12,9 +12,12 @@ use super::stream::read_reply;
 use super::transport::Transport;
 use super::wire::{self, Body, Decoded, Dialect, Omit, Request};
 use super::{Flavor, anthropic, chat, errors, local, responses};
+use crate::backend::most_tokens;
 use crate::{
     Api, Backend, Call, Failure, ProviderSettings, Reply, Served, estimate_prompt_tokens, locked,
 };
+
+const SMALLEST_WINDOW: u64 = 256;
 
 pub(super) struct HttpBackend {
     provider_id: String,
@@ -57,12 +60,8 @@ impl Backend for HttpBackend {
     }
 
     async fn probe(&self, model: Option<&str>) -> Result<Served, Failure> {
-        let mut served = match self.flavor {
-            Flavor::Ollama => local::ollama(&self.transport, model).await?,
-            Flavor::LmStudio => local::lm_studio(&self.transport, model).await?,
-            _ => return local::llama_server(&self.transport, model).await,
-        };
-        if !self.has_configured_window {
+        let mut served = self.loaded(model).await?;
+        if self.flavor != Flavor::LlamaServer && !self.has_configured_window {
             served.context_window.get_or_insert(local::DEFAULT_WINDOW);
         }
         Ok(served)
@@ -109,6 +108,15 @@ impl HttpBackend {
         }
     }
 
+    /// What a local server has at this moment.
+    async fn loaded(&self, model: Option<&str>) -> Result<Served, Failure> {
+        match self.flavor {
+            Flavor::Ollama => local::ollama(&self.transport, model).await,
+            Flavor::LmStudio => local::lm_studio(&self.transport, model).await,
+            _ => local::llama_server(&self.transport, model).await,
+        }
+    }
+
     fn headers(&self) -> Vec<(&str, &str)> {
         let names =
             [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")];
@@ -128,7 +136,14 @@ impl HttpBackend {
         if matches!(self.flavor, Flavor::Ollama | Flavor::LmStudio) {
             let expected = estimate_prompt_tokens(call.prompt);
             let lost_most = expected > 1024 && usage.prompt_tokens() < expected / 3;
-            if lost_most || fills(call.context_window) {
+            // The window of a model that was not yet loaded was a guess, and can be read now.
+            let most = most_tokens(call.prompt);
+            let loaded = match most > SMALLEST_WINDOW {
+                true => self.loaded(Some(call.model)).await.ok().and_then(|it| it.context_window),
+                false => None,
+            };
+            let was_smaller = loaded.is_some_and(|window| most > window);
+            if lost_most || was_smaller || fills(loaded.or(call.context_window)) {
                 let message = "the server dropped part of the prompt to fit its window";
                 return Err(Failure::new(FailureClass::ContextTooLong, message));
             }
@@ -136,8 +151,7 @@ impl HttpBackend {
         if decoded.hides_cut_off {
             // llama-server's windows are multiples of 256, so most replies need no question.
             let window = if (total + 1) % 256 <= 1 {
-                let served = local::llama_server(&self.transport, Some(call.model)).await;
-                served.ok().and_then(|served| served.context_window)
+                self.loaded(Some(call.model)).await.ok().and_then(|served| served.context_window)
             } else {
                 None
             };

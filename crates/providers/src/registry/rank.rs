@@ -1,9 +1,10 @@
 //! Who may serve a route, cheapest first.
 
-use depute_protocol::{Billing, FailureClass, Message, Prompt, Route, RouteError, Tier, Usage};
+use depute_protocol::{Billing, FailureClass, Prompt, Route, RouteError, Tier, Usage};
 
 use super::entry::Entry;
 use super::{Registry, explain};
+use crate::backend::most_tokens;
 use crate::{Failure, Kind, ModelFacts, estimate_prompt_tokens};
 
 /// A reply's expected size when nothing says more.
@@ -54,7 +55,9 @@ impl Candidate<'_> {
         let Some(window) = self.facts.window else { return Ok(()) };
         // A server that says nothing when it cuts a prompt gets no benefit of the doubt.
         let (needed, how_sure) = match self.entry.about.truncates {
-            true => (most_tokens(prompt).max(usual_tokens) + REPLY_ROOM_TOKENS, "up to"),
+            true => {
+                (most_tokens(prompt).max(usual_tokens) + REPLY_ROOM_TOKENS.min(window / 4), "up to")
+            }
             false => (usual_tokens, "about"),
         };
         if needed <= window {
@@ -72,27 +75,6 @@ pub(super) fn expected_usage(prompt: Prompt<'_>) -> Usage {
     let echoed = if prompt.tools.is_empty() { input_tokens.min(8 * USUAL_REPLY_TOKENS) } else { 0 };
     let output_tokens = echoed.max(USUAL_REPLY_TOKENS);
     Usage { input_tokens, output_tokens, estimated: true, ..Usage::default() }
-}
-
-/// More tokens than common tokenizers make of a prompt, even one of digits, base64 or Chinese:
-/// only lower-case letters and spaces are trusted to merge.
-fn most_tokens(prompt: Prompt<'_>) -> u64 {
-    let thirds = |text: &str| -> u64 {
-        text.bytes().map(|byte| if byte.is_ascii_lowercase() || byte == b' ' { 1 } else { 3 }).sum()
-    };
-    let tools = prompt
-        .tools
-        .iter()
-        .map(|tool| thirds(&tool.description) + thirds(&tool.parameters.to_string()) / 2);
-    let messages = prompt.messages.iter().map(|message| match message {
-        Message::User(text) => thirds(text),
-        Message::Assistant(turn) => {
-            thirds(&turn.text) + turn.calls.iter().map(|it| thirds(&it.arguments)).sum::<u64>()
-        }
-        Message::ToolResults(results) => results.iter().map(|it| thirds(&it.content)).sum(),
-    });
-    let framing = 10 * (prompt.messages.len() + prompt.tools.len()) as u64;
-    (thirds(prompt.system) + tools.chain(messages).sum::<u64>()) / 3 + framing
 }
 
 impl Registry {

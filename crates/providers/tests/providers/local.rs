@@ -1,6 +1,6 @@
 //! Local servers: what is asked of them, and what they are never sent.
 
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 
 use depute_protocol::{Billing, Route, RouteErrorKind, Tier};
 use depute_testkit::{ModelServer, Reply, Usage};
@@ -100,4 +100,29 @@ async fn another_program_on_the_port_gets_no_prompt() {
         assert!(error.message.contains("the server at its address is not"), "{error}");
         assert!(server.requests().is_empty());
     }
+}
+
+#[tokio::test]
+async fn a_window_that_proves_smaller_than_assumed_voids_the_reply() {
+    // The model's answer comes while the test says that it is now loaded, with a small window.
+    let (loading, loaded) = (Arc::new(Barrier::new(2)), Arc::new(Barrier::new(2)));
+    let server = ModelServer::new({
+        let (loading, loaded) = (loading.clone(), loaded.clone());
+        move |_| {
+            loading.wait();
+            loaded.wait();
+            Reply::text("ok").usage(Usage { input: 1024, cached: 0, output: 5 })
+        }
+    });
+    server.route("/api/tags", Reply::json(&json!({ "models": [{ "name": "m" }] })));
+    let (rig, server) = (rig("ollama", &server, ""), Arc::new(server));
+    let loader = Arc::clone(&server);
+    std::thread::spawn(move || {
+        loading.wait();
+        let running = json!({ "models": [{ "name": "m", "context_length": 2048 }] });
+        loader.route("/api/ps", Reply::json(&running));
+        loaded.wait();
+    });
+    rig.say(&Route::default(), &"plain words ".repeat(800)).await.unwrap_err();
+    assert_eq!(rig.trail(), ["ollama:context_too_long"]);
 }
