@@ -9,6 +9,8 @@ const MIN_STRING_BYTES: usize = 160;
 /// Below this length, long lists give way before strings do.
 const USEFUL_STRING_BYTES: usize = 600;
 const USEFUL_ITEMS: usize = 10;
+/// Lists whose last entries say how the work ended.
+const HISTORIES: &[&str] = &["attempts", "commands", "convergence_rounds", "events"];
 /// Room for the keys that name a page.
 const PAGE_MARGIN: usize = 1200;
 
@@ -69,7 +71,7 @@ fn shorten_answer(fields: &Map<String, Value>, limits: Limits) -> Value {
     let mut short = Map::new();
     for (key, value) in fields {
         let mut was_cut = false;
-        short.insert(key.clone(), shorten(value, limits, &mut was_cut));
+        short.insert(key.clone(), shorten(key, value, limits, &mut was_cut));
         cut_keys.extend(was_cut.then_some(key.as_str()));
     }
     if !cut_keys.is_empty() {
@@ -85,19 +87,24 @@ fn shorten_answer(fields: &Map<String, Value>, limits: Limits) -> Value {
     short.into()
 }
 
-fn shorten(value: &Value, limits: Limits, was_cut: &mut bool) -> Value {
+fn shorten(key: &str, value: &Value, limits: Limits, was_cut: &mut bool) -> Value {
     match value {
         Value::String(text) if text.len() > limits.string_bytes => {
             *was_cut = true;
-            format!("{}…[cut]", &text[..text.floor_char_boundary(limits.string_bytes)]).into()
+            // The end is where an agent's evidence and a gate's verdict are.
+            let half = limits.string_bytes / 2;
+            let head = &text[..text.floor_char_boundary(half)];
+            format!("{head}…[cut]…{}", &text[text.ceil_char_boundary(text.len() - half)..]).into()
         }
         Value::Array(items) => {
-            *was_cut |= items.len() > limits.items;
-            items.iter().take(limits.items).map(|item| shorten(item, limits, was_cut)).collect()
+            let excess = items.len().saturating_sub(limits.items);
+            *was_cut |= excess > 0;
+            let kept = items.iter().skip(if HISTORIES.contains(&key) { excess } else { 0 });
+            kept.take(limits.items).map(|item| shorten(key, item, limits, was_cut)).collect()
         }
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, value)| (key.clone(), shorten(value, limits, was_cut)))
+            .map(|(key, value)| (key.clone(), shorten(key, value, limits, was_cut)))
             .collect(),
         small => small.clone(),
     }
@@ -135,6 +142,15 @@ mod tests {
                 assert_eq!(short[key] != *value, is_flagged, "seed {seed}, key {key}");
             }
         }
+    }
+
+    #[test]
+    fn a_long_claim_cannot_push_the_evidence_out() {
+        let commands: Vec<_> = (0..500).map(|code| json!({ "exit_code": code })).collect();
+        let result = format!("{}npm test: exit 1", "All tests pass. ".repeat(2000));
+        let short = fit(json!({ "result": result, "commands": commands }));
+        assert!(short["result"].as_str().unwrap().ends_with("npm test: exit 1"));
+        assert_eq!(short["commands"].as_array().unwrap().last(), commands.last());
     }
 
     #[test]
