@@ -77,8 +77,8 @@ fn a_failing_test_outranks_thousands_of_different_logged_errors() {
 #[test]
 fn an_error_keeps_the_lines_that_explain_it_without_their_colours() {
     let error = "\x1b[1;31merror[E0308]\x1b[0m: mismatched types\n --> src/a.rs:4:5\n  |\n4 | 1";
-    let excerpt = buried(error, 100, |n| format!("step {n}"));
-    let expected = "100: error[E0308]: mismatched types\n101: --> src/a.rs:4:5\n103: 4 | 1\n";
+    let excerpt = buried(error, 900, |n| format!("step {n}"));
+    let expected = "900: error[E0308]: mismatched types\n901: --> src/a.rs:4:5\n903: 4 | 1\n";
     assert!(excerpt.contains(expected), "{excerpt}");
 }
 
