@@ -148,26 +148,30 @@ fn suspicion(line: &str) -> Option<Suspicion> {
     let stock = points && words.iter().all(|word| among(POINTERS, word) || among(FILLERS, word));
     let one_clause = !body.trim_matches(['.', ' ']).contains([';', ',', '.', ':']);
 
-    if dots
-        && (claims && (starts_pointing || words.len() <= 4) || stock && words.contains(&"existing"))
-    {
+    let is_short = words.len() <= 4;
+    let has = |word| words.contains(&word);
+
+    // `... other methods unchanged`
+    let dotted_claim =
+        dots && (claims && (starts_pointing || is_short) || stock && has("existing"));
+    // `rest of the code remains the same`
+    let plain_claim = one_clause && ends_in_claim && (starts_pointing || is_short);
+    // `existing checks here`
+    let marks_the_spot =
+        one_clause && starts_pointing && words.len() <= 6 && sentence.ends_with(" here ");
+    // `remaining methods`
+    let names_the_rest = stock
+        && words.len() > 1
+        && ["rest", "existing", "remaining", "remainder"].into_iter().any(has);
+    let dotted_hint = dots && (claims || starts_pointing || stock);
+    let faint_hint = stock || claims && (starts_pointing || ends_in_claim && one_clause);
+
+    if dotted_claim {
         Some(Suspicion::Certain)
-    } else if dots && (claims || starts_pointing || stock)
-        || one_clause && ends_in_claim && (starts_pointing || words.len() <= 4)
-        || one_clause && starts_pointing && words.len() <= 6 && words.last() == Some(&"here")
-        || stock
-            && words.len() > 1
-            && ["rest", "existing", "remaining", "remainder"]
-                .iter()
-                .any(|word| words.contains(word))
-    {
+    } else if dotted_hint || plain_claim || marks_the_spot || names_the_rest {
         Some(Suspicion::Likely)
-    } else if dots && (words.is_empty() || body.starts_with(['.', '…']))
-        || stock
-        || claims && (starts_pointing || ends_in_claim && one_clause)
-    {
-        Some(Suspicion::Possible)
     } else {
-        None
+        (faint_hint || body.starts_with("...") || body.starts_with('…'))
+            .then_some(Suspicion::Possible)
     }
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: each subject prints a Markdown table from one side-by-side run.
 
 mod agent;
+mod edits;
 mod embedded;
 mod grep;
 mod harness;
@@ -23,6 +24,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("agent", agent::run),
     ("mcp", mcp::run),
     ("sandbox", sandbox::run),
+    ("edits", edits::run),
     ("grep", grep::run),
     ("scale", scale::run),
     ("ledger", ledger::run),

@@ -7,6 +7,8 @@ use crate::change::{Change, Hunk};
 use crate::whole::{NOTES, REFUSALS, THOUGHT, cut};
 use crate::{Case, Expect};
 
+type Rows = Vec<(char, String)>;
+
 fn rows(hunk: &Hunk) -> String {
     hunk.rows.iter().map(|(sign, line)| format!("{sign}{line}\n")).collect()
 }
@@ -125,7 +127,7 @@ fn line_slips(
         slips.push(("indent-halved", restyled("    ", "  "), either));
     }
     let chosen = random.usize(..hunks.len());
-    let mut spoil = |kind, expect, spoil: &dyn Fn(&mut Vec<(char, String)>) -> Option<()>| {
+    let mut spoil = |kind, expect, spoil: &dyn Fn(&mut Rows) -> Option<()>| {
         let mut hunks = hunks.to_vec();
         slips.extend(spoil(&mut hunks[chosen].rows).map(|()| (kind, hunks, expect)));
     };

@@ -7,9 +7,6 @@ use foldhash::HashMap;
 use super::{Hunk, Sign, Source};
 use crate::text::{indent_of, is_blank};
 
-/// How many indented lines it takes to show that a file has a style.
-const HABIT: usize = 3;
-
 /// How the file as a whole is indented.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Style {
@@ -79,7 +76,7 @@ pub(super) fn added_lines<'a>(
     let shift = if added.is_empty() {
         None
     } else if pairs.iter().all(|(reply, file)| reply == file) {
-        style_shift(source, hunk, &pairs, &added)
+        recipe_shift(source, hunk)
     } else {
         // Only the old lines lost their indentation, or the new ones are meant to go deeper.
         let keeps_nothing = hunk.lines(Sign::Keep).all(is_blank);
@@ -177,34 +174,15 @@ fn may_be_rescaled(pairs: &[Pair<'_>], added: &[&str], shifted: &[String], step:
     scales && (off_grid || skips_levels)
 }
 
-/// When no old line is indented, only the rest of the file shows whether to use tabs.
-fn style_shift(
-    source: &Source<'_>,
-    hunk: &Hunk<'_>,
-    pairs: &[Pair<'_>],
-    added: &[&str],
-) -> Option<Shift<'static>> {
-    let indented = || added.iter().filter(|indent| indent.len() > 1 || indent.contains('\t'));
-    if !source.file_type.is_code() || pairs.iter().any(|pair| !pair.0.is_empty()) {
+/// A reply that quotes the file's indentation exactly is taken at its word, except that a new
+/// recipe in a makefile cannot work without its tab.
+fn recipe_shift(source: &Source<'_>, hunk: &Hunk<'_>) -> Option<Shift<'static>> {
+    if !source.file_type.is_makefile() || Style::of(source).space_lines > 0 {
         return None;
     }
-    indented().next()?;
-    let style = Style::of(source);
-    let is_makefile = source.file_type.is_makefile();
-    if style.tab_lines == 0 && style.space_lines >= HABIT && !is_makefile {
-        let all_tabs = indented().all(|indent| indent.starts_with('\t'));
-        return all_tabs.then_some(Shift::Columns { tab_width: style.step, by: 0, tabs: false });
-    }
-    // In a makefile a tab starts a recipe, so it belongs only under a rule.
+    let is_rule = |line: &str| line.contains(':') && !line.contains('=') && !line.ends_with('\\');
     let new = hunk.new_lines();
-    let under_rule = new
-        .windows(2)
-        .find(|pair| pair[1].starts_with("  "))
-        .is_some_and(|pair| pair[0].contains(':') && !pair[0].contains('='));
-    let all_spaces = indented().all(|indent| !indent.contains('\t'))
-        && indented().any(|indent| *indent == "    ");
-    (style.space_lines == 0
-        && all_spaces
-        && if is_makefile { under_rule } else { style.tab_lines >= HABIT })
-    .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
+    let first_indented = new.windows(2).find(|pair| !indent_of(pair[1]).is_empty())?;
+    (is_rule(first_indented[0]) && indent_of(first_indented[1]) == "    ")
+        .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
 }

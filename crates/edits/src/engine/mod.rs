@@ -83,13 +83,16 @@ fn mismatches(source: &Source<'_>, failed: Vec<(&Hunk<'_>, Problem)>) -> Refusal
     Refusal::NoMatch(failed.into_iter().take(LISTED_MISMATCHES).map(describe).collect())
 }
 
+/// The start and end of some lines. Unlike a range, it has an order.
+type Span = (usize, usize);
+
 /// The replacements to make, none of which overlap.
 #[derive(Default)]
 struct Plan<'a> {
-    /// By the start and end of the old lines.
-    splices: BTreeMap<(usize, usize), (Part, Vec<Cow<'a, str>>)>,
+    /// The new lines for each span of old ones.
+    splices: BTreeMap<Span, (Part, Vec<Cow<'a, str>>)>,
     /// The lines that each hunk matched.
-    matched: BTreeMap<(usize, usize), Part>,
+    matched: BTreeMap<Span, Part>,
     final_newline: Option<bool>,
     cut: bool,
 }

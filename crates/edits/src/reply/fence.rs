@@ -49,7 +49,9 @@ impl<'a> Fence<'a> {
 
     /// Whether `other` has the marks to end this fence, whatever follows them.
     pub fn is_matched_by(&self, other: &Fence<'_>) -> bool {
-        other.mark == self.mark && other.length >= self.length && other.indent <= self.indent
+        // A longer run of tildes is the underline of a heading.
+        let fits = other.length == self.length || other.length > self.length && self.mark == '`';
+        other.mark == self.mark && fits && other.indent <= self.indent
     }
 
     pub fn is_closed_by(&self, other: &Fence<'_>) -> bool {

@@ -26,9 +26,11 @@ fn is_hunk_header(line: &str) -> bool {
 
 pub(crate) fn parse<'a>(reply: &'a str, source: &Source<'_>) -> Result<Vec<Hunk<'a>>, Refusal> {
     let reply = reply.trim_start_matches(BOM);
+    let lines: Vec<&str> = reply.lines().collect();
     let mut parser = Parser {
         source,
-        lines: reply.lines().collect(),
+        last_header: lines.iter().rposition(|line| is_hunk_header(line)),
+        lines,
         at: 0,
         ends_in_newline: reply.ends_with('\n'),
         fences: Fences::default(),
@@ -61,6 +63,7 @@ struct Parser<'a, 's> {
     source: &'s Source<'s>,
     lines: Vec<&'a str>,
     at: usize,
+    last_header: Option<usize>,
     ends_in_newline: bool,
     fences: Fences<'a>,
     has_bare_context: bool,
@@ -114,9 +117,7 @@ impl<'a> Parser<'a, '_> {
         {
             return Err(only_edits());
         } else if let Some(paths) = line.strip_prefix("diff --git ") {
-            if !self.hunks.is_empty()
-                && !self.lines[self.at..].iter().any(|line| is_hunk_header(line))
-            {
+            if !self.hunks.is_empty() && self.last_header < Some(self.at) {
                 return Err(super::other_file(paths, self.source));
             }
         } else if !self.fences.see(line)

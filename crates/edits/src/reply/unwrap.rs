@@ -10,10 +10,9 @@ use crate::engine::Source;
 use crate::file_type::{path_line, same_file};
 use crate::text::{BOM, excerpt, is_blank};
 
-/// What opens a string or comment that a fence at the start of a line could be inside.
-const QUOTING: &[&str] = &[
-    "\"", "'''", "/*", "<", "`", "=begin", "=pod", "=head", "{-", "(*", "[[", "#=", "define ", "='",
-];
+/// What starts a comment or string of several lines.
+const QUOTING: &[&str] =
+    &["\"\"\"", "'''", "/*", "#!", "<!--", "=begin", "=pod", "=head", "{-", "(*", "--[[", "#="];
 /// Words that introduce a fence as a demonstration.
 const DEMONSTRATING: &[&str] = &[
     "usage", "use ", "used ", "using", "example", "run", "test", "call", "output", "print",
@@ -110,81 +109,81 @@ fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
 
 /// Whether the first fence wraps the file, as opposed to being part of it.
 fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<bool, Refusal> {
-    let Mark { fence, start, end } = marks[0];
-    let mut lead = filled(&text[..start]);
-    let names_file = |line: &str| {
-        same_file(
-            path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])),
-            source.target.path,
-        )
-    };
-    let Some(first) = lead.clone().next() else {
-        if source.file_type.is_code() || source.file_type.has_tag(fence.tag()) {
-            return Ok(true);
-        }
-        // A document may open with a code block of its own, and then goes on after it.
-        let old_opens_so = source
-            .document
-            .lines
-            .first()
-            .is_some_and(|line| line.text == text[start..end].trim_end())
-            && text[end..].lines().next().is_none_or(|line| Fence::parse(line).is_none());
-        let goes_on = |last: &Mark<'_>| {
-            filled(&text[last.end..]).any(|line| !chat::is_sentence(line) || source.has_line(line))
-        };
-        let is_document = source.file_type.has_tag("md");
-        return Ok(!is_document
-            || !old_opens_so
-                && match closing(text, marks, source) {
-                    Some(at) => {
-                        !goes_on(&marks[at])
-                            && (fence.info.is_empty()
-                                || fence.length > 3
-                                || at + 1 == marks.len()
-                                    && (is_blank(&text[marks[at].end..])
-                                        || fence.tag().starts_with("text")))
-                    }
-                    None => true,
-                });
-    };
-    if source.has_line(first) && !names_file(first) {
-        return Ok(false);
-    }
-    if !source.file_type.is_code() {
-        let short = lead.clone().count() <= 3
-            && lead.clone().all(|line| names_file(line) || chat::is_sentence(line));
-        let announced = lead.any(|line| {
-            names_file(line) && !line.starts_with("# ") || chat::is_lead_in(line, source)
-        });
-        let is_document = ["md", "rst"].iter().any(|tag| source.file_type.has_tag(tag));
-        // An underline of tildes or backticks is not a fence.
-        let is_underline = fence.info.is_empty() && fence.length > 4;
-        return Ok(short
-            && (announced
-                || source.file_type.has_tag(fence.tag())
-                || !is_document && !is_underline));
-    }
-    let code_outside = || one_fence_wanted("The reply has code both outside and inside a fence");
-    if chat::is_sentence(first) || chat::is_lead_in(first, source) || lead.clone().all(names_file) {
-        let is_code = |line: &str| {
-            line.ends_with(['{', '`']) && line.contains('=')
-                || line.contains("\"\"\"")
-                || ["/*", "#!", "<!--", "'''"]
-                    .iter()
-                    .any(|start| line.trim_start().starts_with(start))
-        };
-        return if lead.any(is_code) { Err(code_outside()) } else { Ok(true) };
-    }
-    if fence.indent > 0
-        || QUOTING.iter().any(|opener| text[..start].contains(opener))
-            && !lead.clone().all(|line| line.starts_with(['#', '*']))
+    let lead = &text[..marks[0].start];
+    if filled(lead).next().is_some_and(|first| source.has_line(first) && !names_file(first, source))
     {
         return Ok(false);
     }
-    if lead.any(|line| line.contains(['=', '{', ';']) || line.starts_with([' ', '\t'])) {
-        return Err(code_outside());
+    if source.file_type.is_code() {
+        wraps_code(lead, marks[0].fence, source)
+    } else {
+        Ok(wraps_prose(text, marks, source))
     }
-    Ok(true)
+}
+
+fn names_file(line: &str, source: &Source<'_>) -> bool {
+    same_file(
+        path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])),
+        source.target.path,
+    )
+}
+
+/// In code, a fence can only be inside a string or comment, which `lead` must have opened.
+fn wraps_code(lead: &str, fence: Fence<'_>, source: &Source<'_>) -> Result<bool, Refusal> {
+    let opens_quote = |line: &str| {
+        QUOTING.iter().any(|start| line.trim_start().starts_with(start)) || line.contains("\"\"\"")
+    };
+    let is_code = |line: &str| {
+        let outside_spans = line.split('`').step_by(2);
+        outside_spans.clone().any(|part| part.contains(['=', '{', ';', '<']))
+            || line.starts_with([' ', '\t'])
+    };
+    let Some(first) = filled(lead).next() else { return Ok(true) };
+    let talks = chat::is_sentence(first) || chat::is_lead_in(first, source);
+    if !filled(lead).any(|line| opens_quote(line) || !talks && is_code(line)) {
+        return Ok(!(fence.indent > 0 && lead.trim_end().ends_with(['|', '>', '-'])));
+    }
+    if !talks && (fence.indent > 0 || filled(lead).any(opens_quote) || is_inside_quote(lead)) {
+        return Ok(false);
+    }
+    Err(one_fence_wanted("The reply has code both outside and inside a fence"))
+}
+
+/// A document may have a fence anywhere, even on its first line, so wrapping needs evidence.
+fn wraps_prose(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> bool {
+    let Mark { fence, start, end } = marks[0];
+    let file_type = &source.file_type;
+    let mut lead = filled(&text[..start]);
+    let is_markdown = file_type.has_tag("md");
+    let is_plain = fence.info.is_empty() || fence.tag().starts_with("text");
+    let first_inside = filled(&text[end..]).next().unwrap_or_default();
+    let first_old = source.document.lines.iter().map(|line| line.text).find(|line| !is_blank(line));
+    let holds_the_start = first_old == Some(first_inside)
+        || is_markdown && is_plain && first_inside.starts_with("# ");
+    let claims_file = file_type.has_tag(fence.tag()) || holds_the_start;
+
+    if lead.clone().next().is_some() {
+        let is_chat = |line: &str| names_file(line, source) || chat::is_sentence(line);
+        let short = lead.clone().count() <= 3 && lead.clone().all(is_chat);
+        let announced = lead.any(|line| {
+            names_file(line, source) && !line.starts_with("# ") || chat::is_lead_in(line, source)
+        });
+        let is_underline = fence.info.is_empty() && fence.length > 4;
+        let has_own_fences = is_markdown || file_type.has_tag("rst") || is_underline;
+        return short && (announced || claims_file || !has_own_fences);
+    }
+    if claims_file || !is_markdown {
+        return true;
+    }
+    if first_old == Some(text[start..end].trim_end()) && Fence::parse(first_inside).is_none() {
+        return false;
+    }
+    closing(text, marks, source).is_none_or(|at| {
+        let after = &text[marks[at].end..];
+        let only_chat_follows =
+            filled(after).all(|line| chat::is_sentence(line) && !source.has_line(line));
+        only_chat_follows && (is_plain || fence.length > 3 || is_blank(after))
+    })
 }
 
 /// Splits a wrapped reply into its outer blocks. There is at least one.

@@ -76,6 +76,11 @@ fn new_lines_take_the_files_indentation() {
         patch("if x:\n    a\n    c\n", "@@\n    a\n+    b\n    c\n"),
         "if x:\n    a\n    b\n    c\n"
     );
+    // Nothing was misquoted, so the spaces are meant.
+    assert_eq!(
+        blocks("a.go", go, &[("func f() {\n", "func f() {\n    z\n")]),
+        go.replacen('\n', "\n    z\n", 1)
+    );
     // Half the width: a shift would put `y` at six columns.
     assert_eq!(blocks("a.py", "def f():\n    y\n", &[("  y\n", "  if z:\n    y\n")]), "NoMatch");
 }

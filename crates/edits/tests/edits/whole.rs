@@ -19,6 +19,7 @@ fn the_files_fence_is_picked_from_several() {
             "Here's a function:\n\n{file}\nYou can use it like this:\n\n```python\nprint(add(1, 2))\n```\n"
         ),
         format!("First install it:\n\n```sh\npip install x\n```\n\n{file}"),
+        format!("Here's the updated `a.py`\n{file}"),
         format!("### Solution\n{file}\nOutput:\n```\n3\n```"),
         format!("```\n{CODE}```\n\nRun it with:\n\n```\npython a.py\n```\n"),
         format!("**a.py**\n{file}\n**test_a.py**\n```python\nimport a\n```\n"),
@@ -44,8 +45,19 @@ fn fences_that_belong_to_the_file_stay() {
         ("a.rst", "rst", "Tide\n~~~~\n\nText.\n"),
     ] {
         assert_eq!(write(path, text), text);
+        assert_eq!(write(path, &format!("~~~{tag}\n{text}~~~\n")), text);
         assert_eq!(write(path, &format!("```{tag}\n{text}```\n")), text);
         assert_eq!(write(path, &format!("Here is the file:\n{}\nEnjoy it!", fence(text))), text);
+    }
+}
+
+#[test]
+fn an_untagged_fence_around_a_document_is_wrapping() {
+    for reply in [
+        format!("This should do it:\n```\n{README}```\n"),
+        format!("```\n{README}```\n\n- one change\n"),
+    ] {
+        assert_eq!(write("README.md", &reply), README);
     }
 }
 
