@@ -30,6 +30,7 @@ pub struct Paths {
     /// The ledger, locks and scratch space. Whoever writes there first creates it, mode 0700.
     pub state_dir: PathBuf,
     /// Downloaded models.
+    #[cfg(feature = "embedded")]
     pub cache_dir: PathBuf,
 }
 
@@ -72,6 +73,7 @@ impl Paths {
             home: real(base.home_dir())?,
             user_config: real(&user_config)?,
             state_dir: real(&state_dir)?,
+            #[cfg(feature = "embedded")]
             cache_dir: real(&base.cache_dir().join("depute"))?,
         })
     }

@@ -78,17 +78,21 @@ pub fn run(Cli { command, globals }: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args, &globals),
         Command::Setup(args) => setup::run(args, &context()?),
         Command::Trust(args) => trust::run(args, &globals),
-        Command::Tasks(args) => tasks::run(args, &recovered(context()?)?),
-        Command::Spend(args) => spend::run(args, &recovered(context()?)?),
+        Command::Tasks(args) => tasks::run(args, &recovered(context()?)),
+        Command::Spend(args) => spend::run(args, &recovered(context()?)),
         Command::Undo(args) => undo::run(args, &context()?),
         Command::Generate(args) => generate::run(args, &globals),
     }
 }
 
 /// For a command that reads the ledger but needs no engine: it too restores what a killed run left.
-fn recovered(context: Context) -> Result<Context> {
-    adapters::engine(&context, Front::CommandLine, ApprovalMode::Delegated, &[])?;
-    Ok(context)
+/// It goes on if that fails, since it may be how the user gets a saved file back.
+fn recovered(context: Context) -> Context {
+    if let Err(error) = adapters::engine(&context, Front::CommandLine, ApprovalMode::Delegated, &[])
+    {
+        crate::terminal::notice(&format!("cannot check for interrupted writes: {error:#}"));
+    }
+    context
 }
 
 /// Runs `work` on a runtime that lets adapters block in place.
