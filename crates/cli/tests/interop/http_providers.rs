@@ -81,7 +81,7 @@ async fn each_api_reports_a_cut_an_overflow_and_a_bad_key() {
         assert_fails(&limited, COUNT_ON, FailureClass::CutOff).await;
 
         let unlimited = registry(&server, api, KEY, "");
-        let nearly_full = format!("{}{COUNT_ON}", "word ".repeat(215));
+        let nearly_full = format!("{}{COUNT_ON}", "word ".repeat(195));
         assert_fails(&unlimited, &nearly_full, FailureClass::CutOff).await;
         let error =
             assert_fails(&unlimited, &"word ".repeat(500), FailureClass::ContextTooLong).await;
