@@ -130,12 +130,12 @@ impl PathPolicy {
         let lower_case = path.to_string_lossy().to_lowercase();
         let has_part = |names: &[&str]| lower_case.split('/').any(|part| names.contains(&part));
         let name = lower_case.rsplit('/').next().unwrap_or_default();
-        let is_secret = has_part(secrets::FOLDERS)
+        let looks_secret = has_part(secrets::FOLDERS)
             || (is_file && secrets::is_secret_name(name))
             // Remote addresses and `extraheader` often carry tokens.
-            || (name == "config" && has_part(&[".git"]) && access == Access::Read)
-            || rules.secret.is_match(path);
-        if is_secret && !rules.not_secret.is_match(path) {
+            || (name == "config" && has_part(&[".git"]) && access == Access::Read);
+        // An exception never lifts a listed glob, or a project could undo one of the user's.
+        if rules.secret.is_match(path) || (looks_secret && !rules.not_secret.is_match(path)) {
             Err(Objection::Secret)
         } else if access == Access::Read {
             Ok(())

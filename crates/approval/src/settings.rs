@@ -11,7 +11,7 @@ pub struct Settings {
     pub trust: Vec<String>,
     /// Commands that never run, in any approval mode, even if they are trusted.
     pub deny: Vec<String>,
-    /// Globs for more files that no agent may read or write. `!GLOB` declares files not secret.
+    /// Globs for more files that no agent may read or write. `!GLOB` lifts the built-in names.
     pub secret_paths: Vec<String>,
     /// Globs for more files that no agent's file tools may write.
     pub protected_paths: Vec<String>,

@@ -104,7 +104,7 @@ fn only_delegates_are_kept_from_other_tools_config() {
 fn configured_globs_read_as_in_gitignore() {
     let list = |globs: &str| globs.split(' ').map(String::from).collect();
     let settings = Settings {
-        secret_paths: list("*.vault private/ /top.txt !tests/**/*.pem !state"),
+        secret_paths: list("*.vault private/ /top.txt !tests/**/*.pem !state !a.vault !private"),
         protected_paths: list("./db/migrations Cargo.lock docs/*.md"),
         ..Settings::default()
     };
