@@ -35,7 +35,7 @@ const LANGUAGES: &[&str] = &[
     "tf hcl terraform",
     "proto protobuf",
     "cmake",
-    "makefile gnumakefile make mk",
+    "makefile gnumakefile make mk am",
     "dockerfile docker",
 ];
 
@@ -51,6 +51,8 @@ pub(crate) struct FileType {
 
 impl FileType {
     pub fn of(path: &str) -> Self {
+        // `Makefile.in` is the template of a makefile.
+        let path = path.strip_suffix(".in").unwrap_or(path);
         let extension = path.rsplit(['/', '\\', '.']).next().unwrap_or(path).to_lowercase();
         Self { language: row_of(LANGUAGES, &extension), extension }
     }

@@ -5,11 +5,12 @@ use crate::align::Change;
 use crate::engine::Source;
 use crate::text::{Line, excerpt};
 
-const COMMENT_OPENERS: &[&str] = &["{/*", "<!--", "/*", "//", "(*", "{-", "--", "#", ";", "%"];
+const COMMENT_OPENERS: &[&str] =
+    &["{/*", "<!--", "/*", "//", "(*", "{-", "--", "#", ";", "%", "\"\"\""];
 
 /// Words that point at code which is somewhere else.
 const POINTERS: &str = "rest remainder remaining existing other others previous original same \
-    unchanged unmodified everything more keep omitted truncated snip";
+    unchanged unmodified everything more keep leave omitted truncated snip";
 /// Phrases that say that code was not written out.
 const CLAIMS: &[&str] = &[
     "unchanged",
@@ -20,6 +21,7 @@ const CLAIMS: &[&str] = &[
     "same as above",
     "as before",
     "as is",
+    "as it is",
     "as it was",
     "as they were",
     "no changes",
@@ -104,11 +106,20 @@ fn comment_body(line: &str) -> Option<&str> {
     COMMENT_OPENERS.iter().find_map(|opener| line.strip_prefix(opener))
 }
 
+/// Whether `line` is code such as `...(on ? [a] : []),` or `...rest: string[]`.
+fn is_spread(line: &str) -> bool {
+    line.strip_prefix("...").is_some_and(|rest| {
+        !rest.starts_with([' ', '.'])
+            && rest.trim_end_matches(['.', ')']).contains([',', ':', '.', '[', '{', '?'])
+    })
+}
+
 fn suspicion(line: &str) -> Option<Suspicion> {
     let line = line.trim();
     let bracketed = line.starts_with(['[', '(', '<']) && line.ends_with([']', ')', '>']);
     let body = match comment_body(line) {
         Some(body) => body,
+        None if is_spread(line) => return None,
         None if bracketed || line.starts_with("...") || line.starts_with('…') => line,
         // As in `fn f() { /* unchanged */ }` and `pass  # rest unchanged`.
         None => {
@@ -119,8 +130,12 @@ fn suspicion(line: &str) -> Option<Suspicion> {
         }
     };
     let body = body.trim_matches(|c: char| c.is_whitespace() || "*-[]()<>{}".contains(c));
-    let body =
-        body.strip_suffix("*/").unwrap_or(body).trim_end_matches([' ', ')', ']']).to_lowercase();
+    let body = body
+        .strip_suffix("*/")
+        .unwrap_or(body)
+        .trim_end_matches([' ', ')', ']', '"'])
+        .to_lowercase();
+    let body = body.strip_prefix("todo: ").unwrap_or(&body);
     // A comment inside a comment is part of an example.
     if body.len() > 120 || body.starts_with(['/', '!', '#']) || body.contains(['=', '"']) {
         return None;
@@ -164,7 +179,10 @@ fn suspicion(line: &str) -> Option<Suspicion> {
         && words.len() > 1
         && ["rest", "existing", "remaining", "remainder"].into_iter().any(has);
     let dotted_hint = dots && (claims || starts_pointing || stock);
-    let faint_hint = stock || claims && (starts_pointing || ends_in_claim && one_clause);
+    // `existing logic for the totals`
+    let cites_old_code = matches!(words[..], ["existing", "code" | "logic" | "implementation", ..]);
+    let faint_hint =
+        stock || cites_old_code || claims && (starts_pointing || ends_in_claim && one_clause);
 
     if dotted_claim {
         Some(Suspicion::Certain)

@@ -119,6 +119,11 @@ pub(crate) fn is_blank(line: &str) -> bool {
     line.trim_start().is_empty()
 }
 
+/// The lines of `text` that are not blank.
+pub(crate) fn filled(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.lines().filter(|line| !is_blank(line))
+}
+
 pub(crate) fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }

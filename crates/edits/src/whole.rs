@@ -3,7 +3,7 @@
 use crate::align::Change;
 use crate::engine::Source;
 use crate::reply::{gutter, unwrap};
-use crate::text::{self, Document, is_blank};
+use crate::text::{self, Document, indent_of, is_blank};
 use crate::{EditTarget, Edited, Mode, Refusal, placeholder};
 
 /// Makes `content` the whole file, as an agent's `write` tool does.
@@ -23,6 +23,8 @@ pub(crate) fn apply(source: &Source<'_>, reply: &str, mode: Mode) -> Result<Stri
     let old = source.document;
     let content = unwrap::file(reply, source)?;
     let mut new = Document::parse(content.text);
+    let fenced = content.fence_indent.is_some();
+    outdent(&mut new, content.fence_indent.unwrap_or(0));
     // A new file of data or prose may well have numbered lines, and `1: one` is YAML.
     let cannot_be_numbered = source.file_type.is_code() && !source.file_type.has_tag("yaml");
     let numbered = (mode == Mode::Rewrite && !old.is_blank() || cannot_be_numbered)
@@ -37,14 +39,24 @@ pub(crate) fn apply(source: &Source<'_>, reply: &str, mode: Mode) -> Result<Stri
     let verbatim = (mode == Mode::Write).then(|| new.render());
     let (mut new, changes) = old.restyle(new);
     placeholder::check(source, &new.lines, &changes)?;
-    if !content.fenced && stops_short(source, &new, &changes) {
+    if !fenced && stops_short(source, &new, &changes) {
         return Err(Refusal::CutOff("it stops before the end of the file".into()));
     }
     // A fence forces a final newline and providers trim one, so neither is the model's choice.
-    if !old.lines.is_empty() && (content.fenced || !new.final_newline) {
+    if !old.lines.is_empty() && (fenced || !new.final_newline) {
         new.final_newline = old.final_newline;
     }
     Ok(verbatim.unwrap_or_else(|| new.render()))
+}
+
+/// A fence in a list item is indented, and so is all that it holds.
+fn outdent(document: &mut Document<'_>, width: usize) {
+    if document.lines.iter().all(|line| is_blank(line.text) || indent_of(line.text).len() >= width)
+    {
+        for line in &mut document.lines {
+            line.text = &line.text[width.min(indent_of(line.text).len())..];
+        }
+    }
 }
 
 /// Whether a reply with no fence to close shows other signs of a cut.
@@ -57,12 +69,15 @@ fn stops_short(source: &Source<'_>, new: &Document<'_>, changes: &[Change]) -> b
     let lost = &old.lines[change.old.clone()];
     if new.final_newline {
         let is_start_of_old = change.new.is_empty() && open_brackets(old) == 0;
-        return source.file_type.is_code() && is_start_of_old && open_brackets(new) > 0;
+        let opens_suite = source.file_type.is_python() && last.text.ends_with(':');
+        return source.file_type.is_code()
+            && is_start_of_old
+            && (open_brackets(new) > 0 || opens_suite);
     }
-    let in_mid_line = lost.len() > 1
-        && !change.new.is_empty()
-        && (is_blank(last.text)
-            || lost[..lost.len() - 1].iter().any(|line| line.text.starts_with(last.text)));
+    // A file that never had a final newline may really have its last line shortened.
+    let cut_lines = &lost[..lost.len().saturating_sub(usize::from(!old.final_newline))];
+    let in_mid_line = !change.new.is_empty()
+        && cut_lines.iter().any(|line| is_blank(last.text) || line.text.starts_with(last.text));
     in_mid_line || source.file_type.is_code() && open_brackets(new) > open_brackets(old).max(0)
 }
 

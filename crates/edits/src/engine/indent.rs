@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
+use super::locate::locate;
 use super::{Hunk, Sign, Source};
 use crate::text::{indent_of, is_blank};
 
@@ -37,7 +38,7 @@ impl Style {
 
 /// One rule that turns the reply's indentation into the file's.
 #[derive(Clone, Copy, Debug)]
-enum Shift<'a> {
+pub(super) enum Shift<'a> {
     /// Take one prefix off and put another on. At most one of the two is not empty.
     Prefix { off: &'a str, on: &'a str },
     /// Count columns, with tabs of this width, move by some, and write tabs or spaces.
@@ -61,22 +62,45 @@ fn columns(indent: &str, tab_width: usize) -> usize {
     indent.bytes().map(|byte| if byte == b'\t' { tab_width } else { 1 }).sum()
 }
 
+/// The exchange of tabs and spaces that some hunk shows, if another has no indented old line.
+pub(super) fn swap(source: &Source<'_>, hunks: &[Hunk<'_>]) -> Option<Shift<'static>> {
+    let is_flat = |line: &str| is_blank(line) || indent_of(line).is_empty();
+    let (flat, telling): (Vec<_>, Vec<_>) =
+        hunks.iter().partition(|hunk| hunk.old_lines().into_iter().all(is_flat));
+    flat.iter().find(|hunk| !hunk.lines(Sign::Add).all(is_flat))?;
+    telling.into_iter().find_map(|hunk| {
+        let pairs = pairs(source, hunk, locate(source, hunk).ok()?);
+        pairs.iter().find(|(reply, file)| reply != file)?;
+        match explain(source, &pairs, &[])? {
+            Shift::Columns { tab_width, tabs, .. } => {
+                Some(Shift::Columns { tab_width, by: 0, tabs })
+            }
+            Shift::Prefix { .. } => None,
+        }
+    })
+}
+
+fn pairs<'a>(source: &Source<'a>, hunk: &Hunk<'a>, start: usize) -> Vec<Pair<'a>> {
+    let old = hunk.old_lines().into_iter().zip(start..).filter(|(line, _)| !is_blank(line));
+    old.map(|(line, at)| (indent_of(line), indent_of(source.line(at)))).collect()
+}
+
 /// The hunk's added lines as they belong in the file, or `None` if no one rule explains the
 /// indentation of its old lines, which are at `start`.
 pub(super) fn added_lines<'a>(
     source: &Source<'_>,
     hunk: &Hunk<'a>,
     start: usize,
+    swap: Option<Shift<'static>>,
 ) -> Option<Vec<Cow<'a, str>>> {
-    let old = hunk.old_lines().into_iter().zip(start..).filter(|(line, _)| !is_blank(line));
-    let pairs: Vec<Pair<'_>> =
-        old.map(|(line, at)| (indent_of(line), indent_of(source.line(at)))).collect();
+    let pairs = pairs(source, hunk, start);
     let added: Vec<&str> =
         hunk.lines(Sign::Add).filter(|line| !is_blank(line)).map(indent_of).collect();
     let shift = if added.is_empty() {
         None
     } else if pairs.iter().all(|(reply, file)| reply == file) {
-        recipe_shift(source, hunk)
+        let is_flat = pairs.iter().all(|(_, file)| file.is_empty());
+        swap.filter(|_| is_flat).or_else(|| required_shift(source, hunk))
     } else {
         // Only the old lines lost their indentation, or the new ones are meant to go deeper.
         let keeps_nothing = hunk.lines(Sign::Keep).all(is_blank);
@@ -174,15 +198,24 @@ fn may_be_rescaled(pairs: &[Pair<'_>], added: &[&str], shifted: &[String], step:
     scales && (off_grid || skips_levels)
 }
 
-/// A reply that quotes the file's indentation exactly is taken at its word, except that a new
-/// recipe in a makefile cannot work without its tab.
-fn recipe_shift(source: &Source<'_>, hunk: &Hunk<'_>) -> Option<Shift<'static>> {
-    if !source.file_type.is_makefile() || Style::of(source).space_lines > 0 {
-        return None;
-    }
-    let is_rule = |line: &str| line.contains(':') && !line.contains('=') && !line.ends_with('\\');
+/// A reply that quotes the file's indentation exactly is taken at its word, except where the
+/// language leaves no choice: recipes and Go take tabs, and Python cannot mix them with spaces.
+fn required_shift(source: &Source<'_>, hunk: &Hunk<'_>) -> Option<Shift<'static>> {
     let new = hunk.new_lines();
-    let first_indented = new.windows(2).find(|pair| !indent_of(pair[1]).is_empty())?;
-    (is_rule(first_indented[0]) && indent_of(first_indented[1]) == "    ")
+    let pair = new.windows(2).find(|pair| !indent_of(pair[1]).is_empty())?;
+    let (opener, indent, file_type) = (pair[0], indent_of(pair[1]), &source.file_type);
+    let opens = |words: &[&str]| words.iter().any(|word| opener.starts_with(word));
+    if indent == "\t" && file_type.is_python() && opens(&["def ", "async def ", "class "]) {
+        let Style { tab_lines, space_lines, step } = Style::of(source);
+        return (tab_lines == 0 && space_lines > 0).then_some(Shift::Columns {
+            tab_width: step,
+            by: 0,
+            tabs: false,
+        });
+    }
+    let is_rule = opener.contains(':') && !opener.contains('=') && !opener.ends_with('\\');
+    let needs_tabs =
+        file_type.is_makefile() && is_rule || file_type.has_tag("go") && opens(&["func ", "type "]);
+    (indent == "    " && needs_tabs && Style::of(source).space_lines == 0)
         .then_some(Shift::Columns { tab_width: 4, by: 0, tabs: true })
 }

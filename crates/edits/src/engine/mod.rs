@@ -3,8 +3,10 @@
 mod gaps;
 mod hunk;
 mod indent;
+mod index;
 mod locate;
 mod nearest;
+mod reading;
 mod source;
 
 use std::borrow::Cow;
@@ -12,7 +14,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use hunk::{Hunk, Row, Sign};
-pub(crate) use source::{Reading, Source};
+pub(crate) use reading::Reading;
+pub(crate) use source::Source;
 
 use crate::align::Change;
 use crate::text::{Document, Line};
@@ -40,7 +43,7 @@ pub(crate) fn apply(source: &Source<'_>, hunks: &[Hunk<'_>]) -> Result<String, R
     if source.target.old.is_none() && hunks.iter().any(|hunk| !hunk.old_lines().is_empty()) {
         return Err(Refusal::NoFile { path: source.target.path.to_owned() });
     }
-    let mut plan = Plan::default();
+    let mut plan = Plan { swap: indent::swap(source, hunks), ..Plan::default() };
     let mut failed: Vec<(&Hunk<'_>, Problem)> = Vec::new();
     for hunk in hunks {
         if let Err(problem) = plan.add_or_mend(source, hunk) {
@@ -95,6 +98,8 @@ struct Plan<'a> {
     matched: BTreeMap<Span, Part>,
     final_newline: Option<bool>,
     cut: bool,
+    /// How the reply swaps tabs and spaces, for hunks that cannot show it themselves.
+    swap: Option<indent::Shift<'static>>,
 }
 
 impl<'a> Plan<'a> {
@@ -111,7 +116,8 @@ impl<'a> Plan<'a> {
 
     fn add(&mut self, source: &Source<'_>, hunk: &Hunk<'a>) -> Result<(), Problem> {
         let start = locate::locate(source, hunk)?;
-        let added = indent::added_lines(source, hunk, start).ok_or(Problem::Indentation)?;
+        let added =
+            indent::added_lines(source, hunk, start, self.swap).ok_or(Problem::Indentation)?;
         let mut added = added.into_iter();
         let mut at = start;
         for run in hunk.rows.chunk_by(|a, b| (a.sign == Sign::Keep) == (b.sign == Sign::Keep)) {

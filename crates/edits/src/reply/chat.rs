@@ -2,7 +2,11 @@
 
 use crate::Refusal;
 use crate::engine::Source;
-use crate::text::{excerpt, is_blank};
+use crate::file_type::{path_line, same_file};
+use crate::text::{excerpt, filled};
+
+/// The most lines that a passing remark takes.
+pub(crate) const REMARK_LINES: usize = 3;
 
 /// How a model starts to say that it will not or cannot do the task.
 const DECLINES: &[&str] = &[
@@ -47,6 +51,9 @@ const DECLINES: &[&str] = &[
     "it seems you",
     "to help with",
     "before i ",
+    "no changes are ",
+    "no change is ",
+    "no changes needed",
 ];
 
 /// How a provider's failure starts when it is passed on as if it were the answer.
@@ -138,7 +145,7 @@ fn starts_with_any(text: &str, starts: &[&str]) -> bool {
 
 /// The refusal for a reply that is an apology, a question or an error text.
 pub(crate) fn declined(reply: &str) -> Option<Refusal> {
-    let mut lines = reply.lines().filter(|line| !is_blank(line));
+    let mut lines = filled(reply);
     let first = lines.next()?;
     let (start, more) = (plain(first), lines.take(12).count());
     // `error: true` is a line of YAML.
@@ -158,10 +165,14 @@ pub(crate) fn refuses(line: &str) -> bool {
             .any(|words| line.contains(words))
 }
 
-/// Whether `text` puts a question to whoever set the task.
-pub(crate) fn asks_back(text: &str) -> bool {
-    let mut words = text.split(|c: char| !c.is_alphabetic());
-    text.contains('?') && words.any(|word| matches!(word, "I" | "me" | "you"))
+/// Whether `text` asks whoever set the task a question, or makes them an excuse.
+pub(crate) fn talks_back(text: &str) -> bool {
+    let has_any = |wanted: &[&str]| {
+        text.split(|c: char| !c.is_alphabetic()).any(|word| wanted.contains(&word))
+    };
+    text.contains('?') && has_any(&["I", "me", "you"])
+        || has_any(&["I"])
+            && has_any(&["Sorry", "sorry", "Unfortunately", "unfortunately", "cannot", "unable"])
 }
 
 /// Whether `line` reads as a sentence, which no line of code does.
@@ -169,6 +180,7 @@ pub(crate) fn is_sentence(line: &str) -> bool {
     let line = line.trim_end().trim_matches('*');
     let outside_code: String = line.split('`').step_by(2).collect();
     let first_word = line.split([' ', ',', '!', '\'', '’']).next().unwrap_or_default();
+    let first_word = first_word.trim_end_matches(['.', ':']);
     let capitalised = first_word.starts_with(char::is_uppercase)
         && first_word.chars().skip(1).all(char::is_lowercase);
     capitalised
@@ -191,11 +203,12 @@ pub(crate) fn is_lead_in(line: &str, source: &Source<'_>) -> bool {
 }
 
 /// Whether `line` is a model's closing remark.
-pub(crate) fn is_sign_off(line: &str, source: &Source<'_>) -> bool {
-    let remark = if source.file_type.is_code() {
-        is_sentence(line) && line.split(' ').count() > 2
-    } else {
-        starts_with_any(&plain(line), SIGN_OFFS) && source.document.lines.len() > 1
-    };
-    remark && !source.has_line(line)
+pub(crate) fn is_sign_off(line: &str) -> bool {
+    starts_with_any(&plain(line), SIGN_OFFS)
+}
+
+/// Whether `line` is only the target's path, as models put above a file.
+pub(crate) fn names_file(line: &str, source: &Source<'_>) -> bool {
+    let named = path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':']));
+    same_file(named, source.target.path)
 }

@@ -1,11 +1,13 @@
 //! Reads what a model wrote: separates the edit from its wrapping, and parses it.
 
+mod bare;
 pub(crate) mod blocks;
 pub(crate) mod chat;
 pub(crate) mod fence;
 pub(crate) mod gutter;
 pub(crate) mod patch;
 mod patch_rows;
+mod quotes;
 pub(crate) mod reasoning;
 pub(crate) mod unwrap;
 
@@ -35,7 +37,9 @@ impl Format {
         if !mode.is_whole_file() {
             let asked = if mode == Mode::Blocks { Self::Blocks } else { Self::Patch };
             let mut found = reply.lines().filter_map(opened_by);
-            let first = found.next()?;
+            let Some(first) = found.next() else {
+                return reply.lines().any(patch::announces).then_some(Self::Patch);
+            };
             return Some(if found.any(|format| format == asked) { asked } else { first });
         }
         // A whole file may show an edit as an example, but it does not begin with one.
@@ -51,10 +55,23 @@ impl Format {
                     && !source.has_line(line)
         };
         let first = reply.lines().find(|line| !is_wrapping(line)).unwrap_or_default();
-        let format =
-            opened_by(first).filter(|_| !source.file_type.is_patch() && !source.has_line(first));
+        let announced = || {
+            let mut wrapping = reply.lines().take_while(|line| is_wrapping(line));
+            // A new document may begin with an example of a diff.
+            let is_clear = source.file_type.is_code() || !source.document.is_blank();
+            (is_clear && wrapping.any(|line| patch::announces(line) && !source.has_line(line)))
+                .then_some(Self::Patch)
+        };
+        let format = opened_by(first)
+            .filter(|_| !source.has_line(first))
+            .or_else(announced)
+            .filter(|_| !source.file_type.is_patch());
         Some(format.unwrap_or(Self::Whole))
     }
+}
+
+fn one_fence_wanted(why: &str) -> Refusal {
+    Refusal::Malformed(format!("{why}. Send the whole file in one code block, and no other code."))
 }
 
 fn other_file(named: &str, source: &Source<'_>) -> Refusal {

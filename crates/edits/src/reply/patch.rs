@@ -19,6 +19,11 @@ pub(crate) fn is_opening(line: &str) -> bool {
         || [BEGIN, "*** Update File:", "diff --git "].iter().any(|start| line.starts_with(start))
 }
 
+/// Whether `line` shows that a patch follows, even one with no `@@` line.
+pub(crate) fn announces(line: &str) -> bool {
+    line.starts_with("+++ ") || Fence::parse(line).is_some_and(|fence| fence.info == "diff")
+}
+
 fn is_hunk_header(line: &str) -> bool {
     line.strip_prefix("@@")
         .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '-', '.', '@']))
@@ -120,10 +125,11 @@ impl<'a> Parser<'a, '_> {
             if !self.hunks.is_empty() && self.last_header < Some(self.at) {
                 return Err(super::other_file(paths, self.source));
             }
-        } else if !self.fences.see(line)
-            && !self.hunks.is_empty()
-            && patch_rows::is_change(line, self.source)
-        {
+        } else if self.fences.see(line) {
+            if announces(line) && self.last_header.is_none() && !self.is_file_header(self.at) {
+                return self.headless_hunk();
+            }
+        } else if !self.hunks.is_empty() && patch_rows::is_change(line, self.source) {
             return Err(Refusal::Malformed(format!(
                 "The line `{}` is outside any hunk. Start each hunk with an @@ line, and each of its lines with a space, - or +.",
                 crate::text::excerpt(line)

@@ -1,10 +1,10 @@
 //! Removes the reasoning that some models put before their answer.
 
-use super::blocks;
 use super::fence::Fences;
+use super::{blocks, chat};
 use crate::Refusal;
 use crate::engine::Source;
-use crate::text::is_blank;
+use crate::text::{BOM, filled, is_blank};
 
 const TAGS: [(&str, &str); 5] = [
     ("<think>", "</think>"),
@@ -14,26 +14,40 @@ const TAGS: [(&str, &str); 5] = [
     ("[THINK]", "[/THINK]"),
 ];
 
+/// The most passages of reasoning that are removed from one reply.
+const MAX_PASSAGES: usize = 4;
+
 /// The answer. Tags that are further in, or that the file itself has, are content.
 pub(crate) fn strip<'a>(reply: &'a str, source: &Source<'_>) -> Result<&'a str, Refusal> {
-    let first_old = source.document.lines.first().map(|line| line.text);
-    let start = reply.trim_start_matches(crate::text::BOM).trim_start();
-    let opened = TAGS.iter().find(|(open, _)| {
-        start.starts_with(open) && !first_old.is_some_and(|line| line.starts_with(open))
-    });
-    let end = match opened {
-        Some((_, close)) => {
-            let end = closing_tag_end(reply, close);
-            Some(end.ok_or_else(|| Refusal::CutOff("it ends while still reasoning".into()))?)
-        }
-        None => lone_closing_tag_end(reply, source),
-    };
-    let Some(end) = end else { return Ok(reply) };
+    let mut answer = reply;
+    for _ in 0..MAX_PASSAGES {
+        let Some(close) = opened(answer, source) else { break };
+        let end = closing_tag_end(answer, close)
+            .ok_or_else(|| Refusal::CutOff("it ends while still reasoning".into()))?;
+        answer = after(answer, end, source);
+    }
+    if answer.len() < reply.len() {
+        return Ok(answer);
+    }
+    Ok(lone_closing_tag_end(reply, source).map_or(reply, |end| after(reply, end, source)))
+}
+
+/// The tag that closes the reasoning with which `reply` starts, a greeting aside.
+fn opened(reply: &str, source: &Source<'_>) -> Option<&'static str> {
+    let first_old = source.document.lines.first().map_or("", |line| line.text);
+    let opening = filled(reply.trim_start_matches(BOM)).take(2);
+    let start = opening.map(str::trim_start).find(|line| !chat::is_lead_in(line, source))?;
+    let opens = |open| start.starts_with(open) && !first_old.starts_with(open);
+    TAGS.into_iter().find_map(|(open, close)| opens(open).then_some(close))
+}
+
+/// What follows the tag that ends at `end`, less the blank lines that set it off.
+fn after<'a>(reply: &'a str, end: usize, source: &Source<'_>) -> &'a str {
     let mut lines = reply[end..].split_inclusive('\n');
     let blank_in_file = source.document.lines.iter().take_while(|line| is_blank(line.text)).count();
     let blank: Vec<&str> = lines.by_ref().take_while(|line| is_blank(line)).collect();
     let dropped = blank.len().saturating_sub(blank_in_file).max(1);
-    Ok(&reply[end + blank.iter().take(dropped).map(|line| line.len()).sum::<usize>()..])
+    &reply[end + blank.iter().take(dropped).map(|line| line.len()).sum::<usize>()..]
 }
 
 /// Reasoning may quote the tag, so one that starts or ends a line counts first.
@@ -57,8 +71,12 @@ fn lone_closing_tag_end(reply: &str, source: &Source<'_>) -> Option<usize> {
         if line.contains(open) {
             return None;
         }
-        if line.trim_end() == close && fences.open.is_none() && !in_block && !in_string {
-            return Some(at + close.len());
+        if let Some(before) = line.trim_end().strip_suffix(close)
+            && (before.is_empty() || chat::is_sentence(before) && !source.has_line(line))
+            && fences.open.is_none()
+            && !(in_block || in_string)
+        {
+            return Some(at + before.len() + close.len());
         }
         in_block = blocks::is_search_marker(line) || in_block && !blocks::is_replace_marker(line);
         in_string ^= line.matches("\"\"\"").count() % 2 == 1;

@@ -3,16 +3,15 @@
 //! The hard part is that a fence may be wrapping or content. The text before the first fence
 //! decides which; nesting decides where a wrapping fence ends.
 
-use super::chat;
+use super::chat::{self, REMARK_LINES, names_file};
 use super::fence::{Fence, unclosed};
+use super::quotes::{is_inside_quote, opens_quote};
+use super::{bare, one_fence_wanted};
 use crate::Refusal;
 use crate::engine::Source;
 use crate::file_type::{path_line, same_file};
-use crate::text::{BOM, excerpt, is_blank};
+use crate::text::{BOM, excerpt, filled, is_blank};
 
-/// What starts a comment or string of several lines.
-const QUOTING: &[&str] =
-    &["\"\"\"", "'''", "/*", "#!", "<!--", "=begin", "=pod", "=head", "{-", "(*", "--[[", "#="];
 /// Words that introduce a fence as a demonstration.
 const DEMONSTRATING: &[&str] = &[
     "usage", "use ", "used ", "using", "example", "run", "test", "call", "output", "print",
@@ -21,7 +20,8 @@ const DEMONSTRATING: &[&str] = &[
 
 pub(crate) struct Content<'a> {
     pub text: &'a str,
-    pub fenced: bool,
+    /// The indentation of the fence around it, if there is one.
+    pub fence_indent: Option<usize>,
 }
 
 /// A fence line and the bytes that it takes up.
@@ -49,14 +49,14 @@ pub(crate) fn file<'a>(reply: &'a str, source: &Source<'_>) -> Result<Content<'a
         start = end;
     }
     if marks.is_empty() || !is_wrapped(text, &marks, source)? {
-        check_bare(text, source)?;
-        return Ok(Content { text: reply, fenced: false });
+        bare::check(text, source)?;
+        return Ok(Content { text: reply, fence_indent: None });
     }
     let blocks = split(text, &marks, source)?;
     if let Some(line) = filled(blocks[0].lead).next().filter(|line| chat::refuses(line)) {
         return Err(Refusal::Declined(excerpt(line)));
     }
-    let body = choose(&blocks, source)?;
+    let &Block { body, fence, .. } = choose(&blocks, source)?;
     // An empty fence is how to ask for an empty file, but it never wipes one out.
     if is_blank(body)
         && !(source.document.is_blank() && source.target.path.ends_with("__init__.py"))
@@ -70,41 +70,7 @@ pub(crate) fn file<'a>(reply: &'a str, source: &Source<'_>) -> Result<Content<'a
     }) {
         return Err(refusal);
     }
-    Ok(Content { text: body, fenced: true })
-}
-
-fn filled(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
-    text.lines().filter(|line| !is_blank(line))
-}
-
-fn one_fence_wanted(why: &str) -> Refusal {
-    Refusal::Malformed(format!("{why}. Send the whole file in one code block, and no other code."))
-}
-
-/// With no fence, nothing shows where chat ends, so a reply that has any is not used.
-fn check_bare(text: &str, source: &Source<'_>) -> Result<(), Refusal> {
-    let first = filled(text).next().unwrap_or_default();
-    if matches!(text.trim(), "`" | "``") {
-        return Err(unclosed());
-    }
-    let is_new = !source.has_line(first);
-    if let Some(refusal) = chat::declined(text).filter(|_| is_new) {
-        return Err(refusal);
-    }
-    let is_code = source.file_type.is_code();
-    let talks = is_code && is_new && chat::is_sentence(first) && first.split(' ').count() > 2;
-    let only_talks = filled(text).all(|line| chat::is_sentence(line) && !source.has_line(line));
-    if only_talks && (talks || filled(text).count() <= 3 && chat::asks_back(text)) {
-        return Err(Refusal::Declined(excerpt(first)));
-    }
-    let mut last_lines = text.trim_end().lines().rev();
-    let signs_off = last_lines.next().is_some_and(|line| chat::is_sign_off(line, source))
-        && last_lines.next().is_some_and(is_blank);
-    let leads_in = chat::is_lead_in(first, source) && (is_code || first.trim_end().ends_with(':'));
-    if talks || leads_in || signs_off {
-        return Err(one_fence_wanted("The reply mixes remarks with the file"));
-    }
-    Ok(())
+    Ok(Content { text: body, fence_indent: Some(fence.indent) })
 }
 
 /// Whether the first fence wraps the file, as opposed to being part of it.
@@ -121,18 +87,8 @@ fn is_wrapped(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Result<boo
     }
 }
 
-fn names_file(line: &str, source: &Source<'_>) -> bool {
-    same_file(
-        path_line(line).unwrap_or(line.trim_matches([' ', '*', '`', ':'])),
-        source.target.path,
-    )
-}
-
 /// In code, a fence can only be inside a string or comment, which `lead` must have opened.
 fn wraps_code(lead: &str, fence: Fence<'_>, source: &Source<'_>) -> Result<bool, Refusal> {
-    let opens_quote = |line: &str| {
-        QUOTING.iter().any(|start| line.trim_start().starts_with(start)) || line.contains("\"\"\"")
-    };
     let is_code = |line: &str| {
         let outside_spans = line.split('`').step_by(2);
         outside_spans.clone().any(|part| part.contains(['=', '{', ';', '<']))
@@ -162,15 +118,29 @@ fn wraps_prose(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> bool {
         || is_markdown && is_plain && first_inside.starts_with("# ");
     let claims_file = file_type.has_tag(fence.tag()) || holds_the_start;
 
-    if lead.clone().next().is_some() {
+    if let Some(first) = lead.clone().next() {
         let is_chat = |line: &str| names_file(line, source) || chat::is_sentence(line);
-        let short = lead.clone().count() <= 3 && lead.clone().all(is_chat);
-        let announced = lead.any(|line| {
-            names_file(line, source) && !line.starts_with("# ") || chat::is_lead_in(line, source)
-        });
+        let is_short = lead.clone().count() <= REMARK_LINES;
         let is_underline = fence.info.is_empty() && fence.length > 4;
         let has_own_fences = is_markdown || file_type.has_tag("rst") || is_underline;
-        return short && (announced || claims_file || !has_own_fences);
+        if is_short && lead.clone().all(is_chat) {
+            let announced = lead.any(|line| {
+                names_file(line, source) && !line.starts_with("# ")
+                    || chat::is_lead_in(line, source)
+            });
+            return announced || claims_file || !has_own_fences;
+        }
+        // Chat with lists or headings reads like a document, so the fence must show more.
+        let close = closing(text, marks, source);
+        let stop = close.map_or(text.len(), |at| marks[at].start);
+        let holds_most = stop - end > start.max(text.len() - stop);
+        let is_presented = is_plain && chat::is_lead_in(first, source);
+        let after_chat = is_chat(first) && (claims_file || is_presented || !has_own_fences);
+        let is_whole_document =
+            file_type.has_tag(fence.tag()) || holds_the_start && close != Some(1);
+        let after_label = is_short && !first.starts_with("# ") && is_whole_document;
+        return !is_underline
+            && (first_old == Some(first_inside) || holds_most && (after_chat || after_label));
     }
     if claims_file || !is_markdown {
         return true;
@@ -182,7 +152,8 @@ fn wraps_prose(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> bool {
         let after = &text[marks[at].end..];
         let only_chat_follows =
             filled(after).all(|line| chat::is_sentence(line) && !source.has_line(line));
-        only_chat_follows && (is_plain || fence.length > 3 || is_blank(after))
+        let is_mistagged = is_blank(after) && first_inside.starts_with('#');
+        only_chat_follows && (is_plain || fence.length > 3 || is_mistagged)
     })
 }
 
@@ -206,7 +177,17 @@ fn split<'a>(
     let follows_directly =
         rest.lines().next().is_some_and(|line| !is_blank(line) && !chat::is_sentence(line));
     let last_body = blocks.last().map_or("", |block| block.body);
-    if follows_directly && (!source.file_type.is_code() || is_inside_quote(last_body)) {
+    let introduces = last_body.trim_end().ends_with(':')
+        && filled(last_body).next_back().is_some_and(|line| {
+            let last_old = source.document.lines.iter().rfind(|line| !is_blank(line.text));
+            last_old.is_none_or(|old| old.text != line)
+        });
+    let is_cut = if source.file_type.is_code() {
+        follows_directly && is_inside_quote(last_body)
+    } else {
+        follows_directly || introduces && source.file_type.has_tag("md")
+    };
+    if is_cut {
         return Err(unclosed());
     }
     Ok(blocks)
@@ -240,25 +221,8 @@ fn closing(text: &str, marks: &[Mark<'_>], source: &Source<'_>) -> Option<usize>
     None
 }
 
-/// Whether `code` seems to end inside a string or comment of several lines.
-fn is_inside_quote(code: &str) -> bool {
-    let count = |token: &str| code.matches(token).count();
-    ["\"\"\"", "'''", "\"", "`"].iter().any(|quote| count(quote) % 2 == 1)
-        || [
-            ("/*", "*/"),
-            ("<!--", "-->"),
-            ("{-", "-}"),
-            ("(*", "*)"),
-            ("[[", "]]"),
-            ("=begin", "=end"),
-        ]
-        .iter()
-        .any(|(open, close)| code.rfind(open) > code.rfind(close))
-        || code.contains("<<")
-}
-
 /// The block that is the file. The others must be in another language or be demonstrations.
-fn choose<'a>(blocks: &[Block<'a>], source: &Source<'_>) -> Result<&'a str, Refusal> {
+fn choose<'a, 'b>(blocks: &'b [Block<'a>], source: &Source<'_>) -> Result<&'b Block<'a>, Refusal> {
     let file_type = &source.file_type;
     let named = |block: &Block<'_>| {
         filled(block.lead)
@@ -274,6 +238,8 @@ fn choose<'a>(blocks: &[Block<'a>], source: &Source<'_>) -> Result<&'a str, Refu
         candidates
             .retain(|block| file_type.has_tag(block.fence.tag()) || block.fence.info.is_empty());
     }
+    // Small models repeat themselves.
+    candidates.dedup_by_key(|block| block.body);
     let demonstrates = |block: &&Block<'_>| {
         let lead = filled(block.lead).next_back().unwrap_or_default().to_lowercase();
         let is_revision = ["updated", "corrected", "fixed", "final", "complete", "full", "version"]
@@ -283,7 +249,7 @@ fn choose<'a>(blocks: &[Block<'a>], source: &Source<'_>) -> Result<&'a str, Refu
     };
     match candidates[..] {
         [] => Err(one_fence_wanted(&format!("No code block holds {}", source.target.path))),
-        [first, ref rest @ ..] if rest.iter().all(demonstrates) => Ok(first.body),
+        [first, ref rest @ ..] if rest.iter().all(demonstrates) => Ok(first),
         _ => Err(one_fence_wanted("The reply has several code blocks that could be the file")),
     }
 }

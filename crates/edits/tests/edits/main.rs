@@ -6,6 +6,7 @@ mod partial;
 mod properties;
 mod tools;
 mod whole;
+mod wrapping;
 
 use depute_edits::{EditTarget, Mode, Options, Refusal};
 

@@ -78,7 +78,7 @@ fn new_lines_take_the_files_indentation() {
     );
     // Nothing was misquoted, so the spaces are meant.
     assert_eq!(
-        blocks("a.go", go, &[("func f() {\n", "func f() {\n    z\n")]),
+        blocks("a.c", go, &[("func f() {\n", "func f() {\n    z\n")]),
         go.replacen('\n', "\n    z\n", 1)
     );
     // Half the width: a shift would put `y` at six columns.
@@ -160,4 +160,40 @@ fn skipped_lines_are_restored_only_where_nothing_is_in_doubt() {
     assert_eq!(blocks("a.py", old, &[("a\n...\nd\n", "A\n...\nD\n")]), "A\n\n\nb\nc\nD\n");
     assert_eq!(blocks("a.py", old, &[("a\n...\nd\n", "a\n...\nx\nd\n")]), "NoMatch");
     assert_eq!(blocks("a.py", old, &[("a\n...\nd\n", "x\n")]), "NoMatch");
+}
+
+#[test]
+fn one_block_shows_how_another_swapped_tabs_and_spaces() {
+    let pairs = [("int a;\n", "int a[] = {\n    1,\n};\n"), ("    g();\n", "    h();\n")];
+    assert_eq!(
+        blocks("a.c", "int a;\nvoid f() {\n\tg();\n}\n", &pairs),
+        "int a[] = {\n\t1,\n};\nvoid f() {\n\th();\n}\n"
+    );
+}
+
+#[test]
+fn a_new_function_takes_the_indentation_that_its_language_needs() {
+    let go = [("package a\n", "package a\nfunc h() {\n    g()\n}\n")];
+    assert_eq!(blocks("a.go", "package a\n", &go), "package a\nfunc h() {\n\tg()\n}\n");
+    let python = [("def f():\n", "def f():\n\tw = 0\n")];
+    assert_eq!(
+        blocks("a.py", "def f():\n    x = 1\n", &python),
+        "def f():\n    w = 0\n    x = 1\n"
+    );
+}
+
+#[test]
+fn loosely_worded_notes_are_placeholders_and_spreads_are_code() {
+    let old = "x = 1\ny = 2\nz = 3\n";
+    for note in [
+        "# TODO: rest of the code\n",
+        "# leave the rest of this function as it is\n",
+        "\"\"\"... rest unchanged ...\"\"\"\n",
+        "# existing logic for x, y and z\n",
+    ] {
+        assert_eq!(blocks("a.py", old, &[(old, note)]), "Placeholder", "{note}");
+    }
+    for spread in ["...(win ? download() : []),\n", "...existing.items,\n"] {
+        assert_eq!(blocks("a.js", old, &[(old, spread)]), spread);
+    }
 }

@@ -26,7 +26,8 @@ fn the_files_fence_is_picked_from_several() {
     ] {
         assert_eq!(write("a.py", &reply), CODE, "{reply}");
     }
-    assert_eq!(write("a.py", &format!("Before:\n{file}After:\n{file}")), "Malformed");
+    let other = file.replace('+', "-");
+    assert_eq!(write("a.py", &format!("Before:\n{other}After:\n{file}")), "Malformed");
     assert_eq!(write("a.py", "Run this:\n```sh\npython a.py\n```\n"), "Malformed");
     assert_eq!(write("a.py", &format!("{CODE}\nUsage:\n```python\nadd(1, 2)\n```\n")), "Malformed");
 }

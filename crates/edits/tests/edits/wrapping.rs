@@ -1,0 +1,130 @@
+//! Chat, reasoning and fences around a whole file never reach it.
+
+use depute_edits::Mode;
+
+use crate::{apply, outcome};
+
+const OLD: &str =
+    "import os\n\n\ndef f(a):\n    x = 1\n    return x\n\n\ndef g(b):\n    return b\n";
+const README: &str =
+    "# Tide\n\nPrints the next high tide.\n\n```\ntide --week\n```\n\nTimes are local.\n";
+
+fn new() -> String {
+    OLD.replace('1', "2")
+}
+
+fn rewrite(reply: &str) -> String {
+    outcome(apply(Mode::Rewrite, "a.py", Some(OLD), reply))
+}
+
+fn write(path: &str, old: Option<&str>, reply: &str) -> String {
+    outcome(apply(Mode::Write, path, old, reply))
+}
+
+#[test]
+fn any_chat_may_come_before_a_fenced_document() {
+    for lead in [
+        "Done. The full contents of `README.md`:",
+        "OK, changed it.",
+        "I changed the wording",
+        "## Updated README",
+        "I have reworked it:\n\n- tidied up\n- fixed a typo",
+    ] {
+        for (tag, old) in [("", None), ("markdown", None), ("", Some("# Tide\n"))] {
+            let reply = format!("{lead}\n\n```{tag}\n{README}```\n");
+            assert_eq!(write("README.md", old, &reply), README, "{reply}");
+        }
+    }
+}
+
+#[test]
+fn a_document_that_is_mostly_an_example_stays_whole() {
+    for text in [
+        "## Install\n\n```\n# as root\napt-get update\napt-get install tide\n```\n",
+        "```console\n$ tide --help\nUsage: tide [PORT]\n```\n",
+        "# Badge\n\n```markdown\n[![tide](https://example.com/tide.svg)](tide)\n```\n",
+    ] {
+        assert_eq!(write("a.md", None, text), text);
+    }
+}
+
+#[test]
+fn a_cut_just_after_an_inner_fence_opens_shows() {
+    for rest in ["", "\ntide --we"] {
+        assert_eq!(
+            write("a.md", None, &format!("```markdown\n# Tide\n\nRun:\n\n```\n{rest}")),
+            "CutOff"
+        );
+    }
+}
+
+#[test]
+fn a_remark_never_replaces_a_file_of_any_type() {
+    for (path, old, reply) in [
+        ("FAQ.md", None, "Sorry, that is not something I can do.\n"),
+        ("a.po", None, "No changes are needed; the file already does this.\n"),
+        ("a.po", Some(README), "The file already does this.\n"),
+        ("conf.py.in", None, "The file already does this.\n"),
+    ] {
+        assert_eq!(write(path, old, reply), "Declined", "{reply}");
+    }
+    assert_eq!(write("a.md", None, "Sure! Here is the file.\n\n# Tide\n"), "Malformed");
+}
+
+#[test]
+fn unfenced_code_with_remarks_is_refused() {
+    for (lead, tail) in [
+        ("a.py\n", ""),
+        ("Here: ```python\n", "```"),
+        ("", "```\n"),
+        ("", "\nI changed x to 2\n"),
+        ("", "\nChanges made:\n- x is 2\n"),
+        ("", "Let me know if you need more.\n"),
+    ] {
+        assert_eq!(rewrite(&format!("{lead}{}{tail}", new())), "Malformed", "{lead}{tail}");
+    }
+    let yaml = "# a.yml\nname: a\n\nBuild steps:\n- make\n";
+    assert_eq!(write("a.yml", None, yaml), yaml);
+}
+
+#[test]
+fn unfenced_code_that_stops_near_its_end_is_refused() {
+    for missing in [" b\n", "    return b\n"] {
+        assert_eq!(rewrite(new().strip_suffix(missing).unwrap()), "CutOff");
+    }
+    assert_eq!(rewrite(new().trim_end()), new());
+}
+
+#[test]
+fn all_leading_reasoning_is_removed() {
+    for lead in [
+        "Change x.</think>\n",
+        "<think>a</think>\n<think>b</think>\n",
+        "Sure.\n<think>\na\n</think>\n",
+    ] {
+        assert_eq!(rewrite(&format!("{lead}{}", new())), new(), "{lead}");
+    }
+}
+
+#[test]
+fn a_fence_in_a_list_item_loses_its_indentation() {
+    let fenced = format!("```python\n{}```\n", new());
+    let indented: String = fenced.lines().map(|line| format!("   {line}\n")).collect();
+    assert_eq!(rewrite(&format!("1. Update it:\n\n{indented}")), new());
+}
+
+#[test]
+fn a_file_that_is_given_twice_is_taken_once() {
+    let fenced = format!("```python\n{}```\n", new());
+    assert_eq!(rewrite(&format!("{fenced}\nThis is a.py:\n{fenced}")), new());
+}
+
+#[test]
+fn a_diff_with_no_hunk_header_is_applied_as_a_diff() {
+    let rows = " def f(a):\n-    x = 1\n+    x = 2\n     return x\n";
+    for reply in [format!("```diff\n{rows}```\n"), format!("--- a/a.py\n+++ b/a.py\n{rows}")] {
+        for mode in [Mode::Write, Mode::Rewrite, Mode::Patch] {
+            assert_eq!(outcome(apply(mode, "a.py", Some(OLD), &reply)), new(), "{reply}");
+        }
+    }
+}
