@@ -9,8 +9,8 @@ use depute_protocol::{
 use rusqlite::{Connection, Row};
 
 use crate::fault::Result;
+use crate::names::Named;
 use crate::sql::{Sql, json, named, now, path_bytes, with_family};
-use crate::tasks::{in_wave, newest_named};
 use crate::{CallRow, Cost, Grant, Group, Inspection, Ledger, SavedVersion, TaskList, TaskView};
 
 macro_rules! versions_where {
@@ -46,17 +46,14 @@ impl Ledger {
         })
     }
 
-    /// All that is known of the newest task in `workspace` with this `task_id`, or else of the
-    /// tasks with this `wave_id`. An unknown id gives empty lists.
+    /// All that is known of the tasks that [`Self::find`] gives for `id`. An unknown id gives empty
+    /// lists.
     pub fn inspect(&self, workspace: &Path, id: &str) -> Result<Inspection, LedgerError> {
         self.read_tasks(|connection| {
-            let named = newest_named(connection, workspace, id)?;
-            let tops = match named {
-                Some(task) => vec![task],
-                None => in_wave(connection, workspace, id)?,
-            };
+            let named = Named::find(connection, workspace, id)?;
+            let own = if let Named::Task((key, _)) = named { Some(key) } else { None };
             let mut keys = BTreeSet::new();
-            for (top, _) in tops {
+            for (top, _) in named.into_tasks() {
                 let family = with_family!("SELECT key FROM family");
                 keys.extend(connection.values::<i64>(family, [top.0])?);
             }
@@ -64,7 +61,7 @@ impl Ledger {
             for key in keys {
                 let task = view(connection, TaskKey(key))?;
                 add_records(connection, &task, &mut inspection)?;
-                if named.is_some_and(|(named, _)| named == task.key) {
+                if own == Some(task.key) {
                     inspection.answer = answer(connection, task.key)?;
                     inspection.runtime = Some(task);
                 } else {

@@ -7,6 +7,7 @@ mod fault;
 mod history;
 mod journal;
 mod liveness;
+mod names;
 mod rests;
 mod retention;
 mod schema;

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use depute_protocol::{Effort, LedgerError, NewTask, TaskKey, TaskStatus};
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 
 use crate::Ledger;
 use crate::database::Database;
 use crate::fault::Result;
 use crate::liveness::Liveness;
-use crate::sql::{Sql, named, now, path_bytes, with_lineage};
+use crate::names::{Named, found, newest_task};
+use crate::sql::{Sql, now, path_bytes, with_lineage};
 
 const EXCERPT_CHARS: usize = 200;
 const DIED: &str = r#"{"error":"ExecutionError","details":"its process ended before it finished"}"#;
@@ -55,8 +56,8 @@ impl Ledger {
         self.write(|connection| connection.run(grant, (task.0, path_bytes(path))).map(drop))
     }
 
-    /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or else all with
-    /// that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
+    /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or the latest wave
+    /// with that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
     /// writes of its own or its descendants'.
     pub fn find(
         &self,
@@ -64,16 +65,13 @@ impl Ledger {
         id: Option<&str>,
     ) -> Result<Vec<(TaskKey, TaskStatus)>, LedgerError> {
         self.read_tasks(|connection| match id {
-            Some(id) => match newest_named(connection, workspace, id)? {
-                Some(task) => Ok(vec![task]),
-                None => in_wave(connection, workspace, id),
-            },
+            Some(id) => Ok(Named::find(connection, workspace, id)?.into_tasks()),
             None => connection.rows(
                 "SELECT tasks.key, status FROM writes CROSS JOIN tasks ON tasks.key = root
                  WHERE state = 'kept' AND workspace = ?1 AND kind != 'undo'
                  ORDER BY root DESC LIMIT 1",
                 [path_bytes(workspace)],
-                key_and_status,
+                found,
             ),
         })
     }
@@ -106,7 +104,7 @@ impl Ledger {
 
 fn insert(connection: &Connection, liveness: &Liveness, task: &NewTask) -> Result<TaskKey> {
     if let Some((key, TaskStatus::Running)) =
-        newest_named(connection, &task.workspace, &task.task_id)?
+        newest_task(connection, &task.workspace, &task.task_id)?
         && liveness.is_held(key)?
     {
         return Err(LedgerError::TaskIdInUse(task.task_id.clone()).into());
@@ -175,28 +173,4 @@ fn dead(connection: &Connection, liveness: &Liveness) -> Result<Vec<TaskKey>> {
 /// The top-level task that `task` is part of, which may be itself.
 pub(crate) fn root_of(connection: &Connection, task: TaskKey) -> Result<i64> {
     connection.value(with_lineage!("SELECT min(key) FROM lineage"), [task.0])
-}
-
-pub(crate) fn newest_named(
-    connection: &Connection,
-    workspace: &Path,
-    task_id: &str,
-) -> Result<Option<(TaskKey, TaskStatus)>> {
-    let newest = "SELECT key, status FROM tasks INDEXED BY tasks_by_id
-        WHERE task_id = ?1 AND workspace = ?2 ORDER BY key DESC LIMIT 1";
-    Ok(connection.rows(newest, (task_id, path_bytes(workspace)), key_and_status)?.pop())
-}
-
-pub(crate) fn in_wave(
-    connection: &Connection,
-    workspace: &Path,
-    wave_id: &str,
-) -> Result<Vec<(TaskKey, TaskStatus)>> {
-    let members = "SELECT key, status FROM tasks INDEXED BY tasks_by_wave
-        WHERE wave_id = ?1 AND workspace = ?2 ORDER BY key";
-    connection.rows(members, (wave_id, path_bytes(workspace)), key_and_status)
-}
-
-fn key_and_status(row: &Row) -> Result<(TaskKey, TaskStatus)> {
-    Ok((TaskKey(row.get("key")?), named(row, "status", TaskStatus::from_name)?))
 }

@@ -16,8 +16,8 @@ pub trait Ledger: Send + Sync {
     /// Records that a task may write `path`, outside its workspace.
     fn log_grant(&self, task: TaskKey, path: &Path) -> Result<(), LedgerError>;
 
-    /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or else all with
-    /// that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
+    /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or the latest wave
+    /// with that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
     /// writes of its own or its descendants'.
     fn find(
         &self,

@@ -68,6 +68,45 @@ fn running_tasks_are_grouped_by_wave() {
 }
 
 #[test]
+fn a_wave_id_that_is_used_again_names_the_latest_wave() {
+    let (_state, ledger) = scratch();
+    let begin = |id, kind, parent| {
+        ledger.begin(&NewTask { wave_id: Some("w".into()), kind, parent, ..task(id) }).unwrap()
+    };
+    let run = |id, kind, parent| {
+        ledger.done(begin(id, kind, parent));
+    };
+    let names = || {
+        let found = ledger.inspect(workspace(), "w").unwrap();
+        assert_eq!(ledger.find(workspace(), Some("w")).unwrap().len(), found.children.len());
+        found.children.into_iter().map(|task| task.task_id).collect::<Vec<_>>()
+    };
+    let age = |minutes: i64| {
+        let by = minutes * 60_000;
+        ledger.execute(&format!(
+            "UPDATE tasks SET started_at = started_at - {by}, ended_at = ended_at - {by}"
+        ));
+    };
+    ledger.done(ledger.start("w"));
+    for id in ["a", "b", "c"] {
+        age(40);
+        run(id, TaskKind::Subtask, None);
+    }
+    assert_eq!(names(), ["a", "b", "c"], "sent one at a time");
+    age(61);
+    let slow = begin("slow", TaskKind::Subtask, None);
+    age(61);
+    run("d", TaskKind::Subtask, None);
+    assert_eq!(names(), ["slow", "d"], "nothing that runs is left out");
+    ledger.done(slow);
+    let wave = begin("wave", TaskKind::Wave, None);
+    run("e", TaskKind::Subtask, Some(wave));
+    ledger.done(wave);
+    run("e-again", TaskKind::Subtask, None);
+    assert_eq!(names(), ["wave", "e", "e-again"]);
+}
+
+#[test]
 fn an_inspection_has_the_keys_that_callers_read() {
     let (_state, ledger) = scratch();
     let top = ledger.start("top");

@@ -1,0 +1,86 @@
+//! Which tasks an id names. Callers use the same `task_id` or `wave_id` again and again.
+
+use std::path::Path;
+
+use depute_protocol::{TaskKey, TaskKind, TaskStatus};
+use rusqlite::{Connection, Row};
+
+use crate::fault::Result;
+use crate::sql::{Sql, named, path_bytes};
+
+/// Hosts send a wave's subtasks one at a time. A longer pause than this ends the wave.
+const WAVE_PAUSE_MILLIS: i64 = 60 * 60 * 1000;
+
+pub(crate) type Found = (TaskKey, TaskStatus);
+
+pub(crate) enum Named {
+    Task(Found),
+    /// Empty for an unknown id.
+    Wave(Vec<Found>),
+}
+
+impl Named {
+    /// The newest task with this `task_id`, unless a wave of that name has begun since it ended.
+    pub(crate) fn find(connection: &Connection, workspace: &Path, id: &str) -> Result<Self> {
+        let wave = latest_wave(connection, workspace, id)?;
+        let is_superseded = |(key, status): &Found| {
+            *status != TaskStatus::Running
+                && wave.first().is_some_and(|first| first.task.0.0 > key.0 && first.is_top_level)
+        };
+        let task = newest_task(connection, workspace, id)?.filter(|task| !is_superseded(task));
+        Ok(task.map_or_else(|| Self::Wave(wave.iter().map(|it| it.task).collect()), Self::Task))
+    }
+
+    pub(crate) fn into_tasks(self) -> Vec<Found> {
+        match self {
+            Self::Task(task) => vec![task],
+            Self::Wave(tasks) => tasks,
+        }
+    }
+}
+
+pub(crate) fn newest_task(
+    connection: &Connection,
+    workspace: &Path,
+    task_id: &str,
+) -> Result<Option<Found>> {
+    let newest = "SELECT key, status FROM tasks INDEXED BY tasks_by_id
+        WHERE task_id = ?1 AND workspace = ?2 ORDER BY key DESC LIMIT 1";
+    Ok(connection.rows(newest, (task_id, path_bytes(workspace)), found)?.pop())
+}
+
+struct Member {
+    task: Found,
+    is_top_level: bool,
+    kind: TaskKind,
+    started_at: i64,
+    ended_at: Option<i64>,
+}
+
+/// Once all of its tasks have ended, a name starts afresh with a new wave call or a long pause.
+fn latest_wave(connection: &Connection, workspace: &Path, wave_id: &str) -> Result<Vec<Member>> {
+    let all = "SELECT key, status, parent IS NULL AS is_top_level, kind, started_at, ended_at
+        FROM tasks INDEXED BY tasks_by_wave WHERE wave_id = ?1 AND workspace = ?2 ORDER BY key";
+    let mut members = connection.rows(all, (wave_id, path_bytes(workspace)), |row| {
+        Ok(Member {
+            task: found(row)?,
+            is_top_level: row.get("is_top_level")?,
+            kind: named(row, "kind", TaskKind::from_name)?,
+            started_at: row.get("started_at")?,
+            ended_at: row.get("ended_at")?,
+        })
+    })?;
+    let (mut first, mut last_end) = (0, i64::MIN);
+    for (at, member) in members.iter().enumerate() {
+        let pause = if member.kind == TaskKind::Wave { 0 } else { WAVE_PAUSE_MILLIS };
+        if member.started_at - pause >= last_end {
+            first = at;
+        }
+        last_end = last_end.max(member.ended_at.unwrap_or(i64::MAX));
+    }
+    Ok(members.split_off(first))
+}
+
+pub(crate) fn found(row: &Row) -> Result<Found> {
+    Ok((TaskKey(row.get("key")?), named(row, "status", TaskStatus::from_name)?))
+}
