@@ -1,44 +1,28 @@
 //! Stopping spend before it happens.
 
-use depute_protocol::{Attempt, FailureClass, LedgerError, TaskKey};
+use depute_protocol::{Attempt, BudgetError, FailureClass, Quote, TaskKey};
 use rusqlite::Connection;
 
 use crate::fault::Result;
 use crate::settings::is_amount;
-use crate::sql::Sql;
-use crate::tasks::root_of;
+use crate::sql::{Sql, with_family};
+use crate::tasks::{mark_the_dead, root_of};
 use crate::{Budget, Ledger};
 
 /// Absorbs the rounding in sums of prices.
 const ROUNDING_USD: f64 = 1e-9;
 
-/// Why a model may not be called. A cheaper or free provider may still be.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum BudgetError {
-    /// The call could pass a limit.
-    #[error(
-        "the call could cost ${estimated_usd:.4}, and ${used_usd:.4} of the ${limit_usd} in \
-         budget.{key} is spent or held for calls in flight; raise it, or use a cheaper provider"
-    )]
-    Exceeded {
-        /// The limit's key under `[budget]`.
-        key: &'static str,
-        /// The limit.
-        limit_usd: f64,
-        /// What counts against it already.
-        used_usd: f64,
-        /// The estimate for this call.
-        estimated_usd: f64,
-    },
-    /// The call has no price to hold against a limit.
-    #[error(
-        "a budget is set and the model's price is unknown; add it to the provider's `prices` in \
-         the config, with zeros if it is free"
-    )]
-    UnknownPrice,
-    /// The ledger could not be used.
-    #[error(transparent)]
-    Ledger(#[from] LedgerError),
+/// Selects what some reservations count as spent, and what they hold while their calls last.
+macro_rules! reserved_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT total(iif(is_live, 0, usd)), total(iif(is_live, usd + extra_usd, 0))
+             FROM (SELECT *, in_flight AND task IN (SELECT key FROM tasks WHERE status = 'running')
+                AS is_live FROM reservations)
+             WHERE ",
+            $condition
+        )
+    };
 }
 
 impl Ledger {
@@ -47,90 +31,136 @@ impl Ledger {
         self.0.budget
     }
 
-    /// Asks to make one model call that costs at most `estimated_usd`: `Some(0.0)` if it is not
-    /// paid by the token, `None` if its price is unknown. With no budget, this touches nothing.
+    /// Asks to make one model call, whose price is unknown if there is no `quote`. Gives the most
+    /// that the call may cost. With no budget, that is infinite and this touches nothing.
     ///
-    /// The estimate counts as spent, for every process, until [`Self::record_attempt`] brings the
-    /// true cost or [`Self::release`] withdraws it. If neither comes, it stays counted, since the
-    /// call may have been billed.
-    pub fn reserve(&self, task: TaskKey, estimated_usd: Option<f64>) -> Result<(), BudgetError> {
+    /// That much is held, for every process, until [`Self::record_attempt`] brings the true cost.
+    /// If none comes, the quote's least stays counted, since the call may have been billed.
+    pub fn reserve(&self, task: TaskKey, quote: Option<Quote>) -> Result<f64, BudgetError> {
         let budget = self.budget();
         if !budget.is_set() {
-            return Ok(());
+            return Ok(f64::INFINITY);
         }
-        let usd = estimated_usd.filter(|usd| is_amount(*usd)).ok_or(BudgetError::UnknownPrice)?;
-        self.write(|connection| {
-            let root = root_of(connection, task)?;
-            if let Some(refusal) = refusal(connection, budget, root, usd)? {
-                return Ok(Err(refusal));
-            }
-            connection.run(
-                "INSERT INTO reservations (task, root, in_flight, day, usd)
-                 VALUES (?, ?, 1, date('now', 'localtime'), ?)",
-                (task.0, root, usd),
-            )?;
-            Ok(Ok(()))
+        let is_priced = |it: &Quote| [it.least_usd, it.ample_usd, it.most_usd].map(is_amount);
+        let quote = quote.filter(|it| is_priced(it) == [true; 3]);
+        let quote = quote.ok_or(BudgetError::UnknownPrice)?;
+        self.with(|database| {
+            database.write(|connection| {
+                // The calls of a killed process will never end, so nobody may wait for them.
+                mark_the_dead(connection, &database.liveness)?;
+                let root = root_of(connection, task)?;
+                let granted = grant(&limits(connection, budget, root)?, quote);
+                if let Ok(usd) = granted {
+                    connection.run(
+                        "INSERT INTO reservations (task, root, in_flight, day, usd, extra_usd)
+                         VALUES (?, ?, 1, date('now', 'localtime'), ?, ?)",
+                        (task.0, root, quote.least_usd, usd - quote.least_usd),
+                    )?;
+                }
+                Ok(granted)
+            })
         })?
-    }
-
-    /// Withdraws the last reservation of `task`, for a call that was never made.
-    pub fn release(&self, task: TaskKey) -> Result<(), LedgerError> {
-        if !self.budget().is_set() {
-            return Ok(());
-        }
-        self.write(|connection| close_reservation(connection, task, false))
     }
 }
 
-fn refusal(
-    connection: &Connection,
-    budget: Budget,
-    root: i64,
-    estimated_usd: f64,
-) -> Result<Option<BudgetError>> {
-    let by_task: f64 = connection.value(
-        "SELECT cost_usd + (SELECT total(usd) FROM reservations WHERE root = ?1)
-         FROM tasks WHERE key = ?1",
-        [root],
-    )?;
-    let limits = [
-        ("per_task_usd", budget.per_task_usd, by_task),
-        ("per_day_usd", budget.per_day_usd, used_today(connection)?),
-    ];
-    Ok(limits.into_iter().find_map(|(key, limit, used_usd)| {
-        let limit_usd = limit?;
-        let exceeds = estimated_usd > 0.0 && used_usd + estimated_usd > limit_usd + ROUNDING_USD;
-        exceeds.then_some(BudgetError::Exceeded { key, limit_usd, used_usd, estimated_usd })
-    }))
+/// One limit, as it stands.
+struct Limit {
+    key: &'static str,
+    usd: f64,
+    used: Used,
+    /// How many tasks may want a part of what is left.
+    claimants: u32,
+}
+
+/// What counts against a limit.
+pub(crate) struct Used {
+    pub spent_usd: f64,
+    /// For calls in flight.
+    pub held_usd: f64,
+}
+
+/// A call gets a fair share of what is free, and waits for others sooner than risk a cut reply.
+fn grant(limits: &[Limit], quote: Quote) -> Result<f64, BudgetError> {
+    let mut granted = Ok(quote.most_usd);
+    if quote.most_usd == 0.0 {
+        return granted;
+    }
+    for &Limit { key, usd: limit_usd, used: Used { spent_usd, held_usd }, claimants } in limits {
+        let left_usd = limit_usd - spent_usd;
+        let free_usd = left_usd - held_usd;
+        if quote.least_usd > left_usd + ROUNDING_USD {
+            let needed_usd = quote.least_usd;
+            return Err(BudgetError::Exceeded { key, limit_usd, spent_usd, needed_usd });
+        }
+        if held_usd > 0.0 && quote.ample_usd > free_usd + ROUNDING_USD {
+            granted = Err(BudgetError::Held { key, held_usd, left_usd });
+        }
+        let share = (free_usd / f64::from(claimants.max(1))).max(quote.ample_usd).min(free_usd);
+        granted = granted.map(|usd| usd.min(share).max(quote.least_usd));
+    }
+    granted
+}
+
+fn limits(connection: &Connection, budget: Budget, root: i64) -> Result<Vec<Limit>> {
+    let mut limits = Vec::new();
+    if let Some(usd) = budget.per_task_usd {
+        let cost = connection.value("SELECT cost_usd FROM tasks WHERE key = ?1", [root])?;
+        let used = used(connection, cost, reserved_where!("root = ?1"), [root])?;
+        let running = with_family!(
+            "SELECT count(*) FROM family CROSS JOIN tasks USING (key) WHERE status = 'running'"
+        );
+        let claimants = connection.value(running, [root])?;
+        limits.push(Limit { key: "per_task_usd", usd, used, claimants });
+    }
+    if let Some(usd) = budget.per_day_usd {
+        // One more, so that a task that starts later need not wait.
+        let running = "SELECT count(*) + 1 FROM tasks WHERE status = 'running'";
+        let (used, claimants) = (used_today(connection)?, connection.value(running, ())?);
+        limits.push(Limit { key: "per_day_usd", usd, used, claimants });
+    }
+    Ok(limits)
 }
 
 /// A call that began before midnight and is still in flight will be billed to today.
-pub(crate) fn used_today(connection: &Connection) -> Result<f64> {
-    connection.value(
-        "SELECT (SELECT total(cost_usd) FROM spend WHERE day = date('now', 'localtime'))
-              + (SELECT total(usd) FROM reservations WHERE day = date('now', 'localtime')
-                 OR in_flight AND task IN (SELECT key FROM tasks WHERE status = 'running'))",
-        (),
-    )
+pub(crate) fn used_today(connection: &Connection) -> Result<Used> {
+    let today = "SELECT total(cost_usd) FROM spend WHERE day = date('now', 'localtime')";
+    let reserved = reserved_where!("is_live OR day = date('now', 'localtime')");
+    used(connection, connection.value(today, ())?, reserved, ())
 }
 
-/// Whether the estimate has to stand in for a cost that the attempt does not show.
-pub(crate) fn cost_is_hidden(attempt: &Attempt) -> bool {
+fn used(
+    connection: &Connection,
+    cost_usd: f64,
+    reserved: &str,
+    params: impl rusqlite::Params,
+) -> Result<Used> {
+    let (estimated_usd, held_usd): (f64, f64) =
+        connection.prepare_cached(reserved)?.query_row(params, |row| row.try_into())?;
+    Ok(Used { spent_usd: cost_usd + estimated_usd, held_usd })
+}
+
+/// Ends the reservation that `attempt` was made under. Its estimate stays if it has to stand in for
+/// a cost that the attempt does not show.
+pub(crate) fn close_reservation(
+    connection: &Connection,
+    task: TaskKey,
+    attempt: &Attempt,
+) -> Result<()> {
+    let last = "SELECT max(key) FROM reservations WHERE task = ?1 AND in_flight";
+    let Some(key) = connection.value::<Option<i64>>(last, [task.0])? else { return Ok(()) };
+    let close = if cost_is_hidden(attempt) {
+        "UPDATE reservations SET in_flight = 0 WHERE key = ?1"
+    } else {
+        "DELETE FROM reservations WHERE key = ?1"
+    };
+    connection.run(close, [key]).map(drop)
+}
+
+fn cost_is_hidden(attempt: &Attempt) -> bool {
     let no_tokens = attempt.usage.prompt_tokens() == 0 && attempt.usage.output_tokens == 0;
     match attempt.failure.as_ref().map(|failure| failure.class) {
         Some(FailureClass::Timeout | FailureClass::Cancelled) if no_tokens => true,
         Some(_) if no_tokens => false,
         _ => attempt.cost_usd.is_none(),
     }
-}
-
-pub(crate) fn close_reservation(connection: &Connection, task: TaskKey, keep: bool) -> Result<()> {
-    let last = "SELECT max(key) FROM reservations WHERE task = ?1 AND in_flight";
-    let Some(key) = connection.value::<Option<i64>>(last, [task.0])? else { return Ok(()) };
-    let close = if keep {
-        "UPDATE reservations SET in_flight = 0 WHERE key = ?1"
-    } else {
-        "DELETE FROM reservations WHERE key = ?1"
-    };
-    connection.run(close, [key]).map(drop)
 }

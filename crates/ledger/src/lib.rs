@@ -24,10 +24,8 @@ use std::sync::{Arc, OnceLock};
 use depute_protocol::LedgerError;
 use rusqlite::Connection;
 
-pub use crate::budget::BudgetError;
 use crate::database::Database;
 use crate::fault::Result;
-pub use crate::rests::Rest;
 pub use crate::settings::{Budget, Settings};
 pub use crate::spend::{SpendLine, SpendReport, SpendTotal};
 pub use crate::views::*;

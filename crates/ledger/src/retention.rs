@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use crate::Settings;
 use crate::fault::Result;
-use crate::sql::{Sql, days_ago};
+use crate::sql::{Sql, days_ago, now};
 
 /// How many tasks go in one transaction, so that other writers never wait long.
 const BATCH: usize = 100;
@@ -16,6 +16,7 @@ pub(crate) fn prune_batch(connection: &Connection, settings: Settings) -> Result
             AND root NOT IN (SELECT key FROM tasks WHERE status = 'running')",
         (),
     )?;
+    connection.run("DELETE FROM rests WHERE until < ?1", [now()])?;
     if prune_before(connection, days_ago(settings.keep_days.get()), BATCH)? {
         return Ok(true);
     }

@@ -4,10 +4,11 @@ use depute_protocol::{Attempt, LedgerError, TaskKey, Tier};
 use rusqlite::Row;
 use serde::Serialize;
 
+use crate::budget::{self, Used};
 use crate::fault::Result;
 use crate::settings::is_amount;
 use crate::sql::{Sql, named, now, with_lineage};
-use crate::{Budget, Cost, Ledger, budget};
+use crate::{Budget, Cost, Ledger};
 
 /// Spend over all workspaces.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,6 +21,8 @@ pub struct SpendReport {
     pub budget: Budget,
     /// What counts against today's limit: known costs, and estimates where there is no cost.
     pub used_today_usd: f64,
+    /// The most that the calls in flight may add to that.
+    pub held_usd: f64,
 }
 
 /// One provider's calls on one tier in one day.
@@ -102,7 +105,7 @@ impl Ledger {
                 ),
             )?;
             if self.budget().is_set() {
-                budget::close_reservation(connection, task, budget::cost_is_hidden(attempt))?;
+                budget::close_reservation(connection, task, attempt)?;
             }
             Ok(())
         })
@@ -110,7 +113,7 @@ impl Ledger {
 
     /// The spend of the last `days` local days. With 1, that is today's.
     pub fn spend(&self, days: u32) -> Result<SpendReport, LedgerError> {
-        self.read(|connection| {
+        self.read_tasks(|connection| {
             let recent = "SELECT * FROM spend
                 WHERE julianday(day) > julianday(date('now', 'localtime')) - ?1";
             let mut lines = connection.rows(recent, [days], line)?;
@@ -119,8 +122,8 @@ impl Ledger {
             });
             let mut total = SpendTotal::default();
             lines.iter().for_each(|line| total += line.total);
-            let used_today_usd = budget::used_today(connection)?;
-            Ok(SpendReport { lines, total, budget: self.budget(), used_today_usd })
+            let Used { spent_usd: used_today_usd, held_usd } = budget::used_today(connection)?;
+            Ok(SpendReport { lines, total, budget: self.budget(), used_today_usd, held_usd })
         })
     }
 }

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod accounts;
 mod command;
 mod edit;
 mod event;
@@ -10,6 +11,7 @@ mod routing;
 mod task;
 mod verdict;
 
+pub use accounts::*;
 pub use command::*;
 pub use edit::*;
 pub use event::*;

@@ -3,15 +3,19 @@
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use depute_protocol::{Attempt, FailureClass, TaskKey};
+use depute_protocol::{Attempt, BudgetError, Quote, Rest, TaskKey};
 
 use crate::locked;
 
 /// Budgets, the record of attempts, and rests. Each method returns within the time of a disk
 /// operation. An error is a text that names the cause and the next step.
 pub trait Accounts: Send + Sync {
-    /// Asks to spend about this much on one attempt. `None` is an unknown price.
-    fn reserve(&self, task: TaskKey, estimated_usd: Option<f64>) -> Result<(), String>;
+    /// Whether spend is limited. If not, nothing is reserved.
+    fn has_budget(&self) -> bool;
+
+    /// Asks to make one attempt, whose price is unknown if there is no `quote`. Gives the most that
+    /// it may cost, in USD.
+    fn reserve(&self, task: TaskKey, quote: Option<Quote>) -> Result<f64, BudgetError>;
 
     /// Records an attempt in place of its reservation. It follows every reservation, even when the
     /// attempt is cancelled.
@@ -27,26 +31,17 @@ pub trait Accounts: Send + Sync {
     fn wake(&self, key: &str);
 }
 
-/// A provider that is left alone for a while.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rest {
-    /// The provider's id and a short digest of its address and key, so a new key ends the rest.
-    pub key: String,
-    /// When the rest ends.
-    pub until: SystemTime,
-    /// The kind of failure that caused it.
-    pub class: FailureClass,
-    /// What the provider said.
-    pub message: String,
-}
-
 /// Accounts with no budget and no record, whose rests last as long as the process.
 #[derive(Default)]
 pub struct NoAccounts(Mutex<Vec<Rest>>);
 
 impl Accounts for NoAccounts {
-    fn reserve(&self, _: TaskKey, _: Option<f64>) -> Result<(), String> {
-        Ok(())
+    fn has_budget(&self) -> bool {
+        false
+    }
+
+    fn reserve(&self, _: TaskKey, _: Option<Quote>) -> Result<f64, BudgetError> {
+        Ok(f64::INFINITY)
     }
 
     fn record(&self, _: TaskKey, _: &Attempt) -> Result<(), String> {

@@ -5,6 +5,9 @@ use depute_protocol::{Effort, EventKind, Message, Prompt, Turn, Usage};
 
 use crate::Failure;
 
+/// The limit on a reply where one must be given and the model's own is not known.
+pub(crate) const UNKNOWN_MODEL_OUTPUT_TOKENS: u64 = 16_000;
+
 /// A way to reach models: an HTTP API, a CLI or the embedded engine.
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -39,6 +42,8 @@ pub struct Call<'a> {
     pub effort: Option<Effort>,
     /// The most tokens that the reply may take, where config or the catalogue gives a limit.
     pub max_output_tokens: Option<u64>,
+    /// The most tokens of reply that the budget pays for. Only a provider over HTTP is given one.
+    pub paid_output_tokens: Option<u64>,
     /// The model's context window in tokens, where known.
     pub context_window: Option<u64>,
     /// Whether an earlier reply to the same question was of no use, so that it should not recur.

@@ -26,7 +26,7 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
 struct Catalog {
     presets: Vec<Preset>,
     tiers: BTreeMap<String, TierModels>,
-    aliases: BTreeMap<String, String>,
+    aliases: BTreeMap<String, BTreeMap<String, String>>,
     #[serde(skip)]
     models: BTreeMap<&'static str, (&'static str, std::sync::OnceLock<ModelFacts>)>,
 }
@@ -73,11 +73,9 @@ impl ModelFacts {
     }
 }
 
-/// What the catalogue knows of a model, under its own id, an alias, a dated id, or a gateway's
-/// `vendor/model`.
+/// What the catalogue knows of a model, under its own id, a dated id, or a gateway's `vendor/model`.
 pub fn model_facts(model: &str) -> Option<&'static ModelFacts> {
     let id = model.rsplit('/').next().unwrap_or(model);
-    let id = CATALOG.aliases.get(id).map_or(id, String::as_str);
     let is_date = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
     let id = id.rsplit_once('-').filter(|(_, end)| is_date(end)).map_or(id, |(id, _)| id);
     // Gateways write Claude's versions with a dot.
@@ -87,6 +85,15 @@ pub fn model_facts(model: &str) -> Option<&'static ModelFacts> {
         let value = toml::de::ValueDeserializer::parse(text);
         value.and_then(ModelFacts::deserialize).expect("a test parses every model")
     }))
+}
+
+/// The model that a provider means by `model`, if that is one of its short names.
+pub(crate) fn unaliased<'m>(provider_id: &str, model: &'m str) -> &'m str {
+    CATALOG
+        .aliases
+        .get(provider_id)
+        .and_then(|names| names.get(model))
+        .map_or(model, String::as_str)
 }
 
 /// The default models of the provider with this id.
@@ -122,7 +129,7 @@ mod tests {
         for (provider, models) in &CATALOG.tiers {
             for model in Tier::ALL.iter().filter_map(|tier| models.get(*tier)) {
                 assert!(
-                    model_facts(model).is_some_and(|it| it.price.is_some()),
+                    model_facts(unaliased(provider, model)).is_some_and(|it| it.price.is_some()),
                     "{provider} {model}"
                 );
             }

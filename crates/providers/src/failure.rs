@@ -67,8 +67,14 @@ const NO_MONEY: &[&str] = &[
     "exceeded your current quota",
     "payment required",
 ];
-const RATE_LIMIT: &[&str] =
-    &["rate limit", "rate-limit", "too many requests", "slow down", "resource exhausted"];
+const RATE_LIMIT: &[&str] = &[
+    "rate limit",
+    "rate-limit",
+    "ratelimit",
+    "too many requests",
+    "slow down",
+    "resource exhausted",
+];
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "prompt too long",

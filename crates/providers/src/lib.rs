@@ -9,14 +9,16 @@ pub mod embedded;
 mod environment;
 mod failure;
 pub mod http;
+mod json;
 mod provider;
 mod registry;
+mod secrets;
 mod settings;
 mod variables;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use accounts::{Accounts, NoAccounts, Rest};
+pub use accounts::{Accounts, NoAccounts};
 pub use backend::{Backend, Call, Reply, Served, estimate_prompt_tokens, estimate_tokens};
 pub use catalog::{ModelFacts, Surcharge, model_facts};
 pub use environment::Environment;

@@ -42,6 +42,8 @@ pub struct Description {
     pub max_parallel: usize,
     /// Whether it can tell that a reply stopped at the output limit.
     pub detects_cut_off: bool,
+    /// Whether it shows progress while the model writes.
+    pub streams: bool,
     /// The context window in tokens, if it is the same for all of its models.
     pub context_window: Option<u64>,
     /// Whether [`Backend::probe`] must be asked if it is up and what it serves.
@@ -73,6 +75,7 @@ impl Description {
                 Kind::Embedded => 1,
             },
             detects_cut_off: true,
+            streams: true,
             context_window: None,
             probed: false,
             truncates: false,

@@ -7,6 +7,8 @@ use depute_protocol::{Billing, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Kind;
+
 /// Which providers there are, and how they rank.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -92,15 +94,31 @@ pub struct ProviderSettings {
     pub max_parallel: Option<NonZeroU32>,
     /// Its models' context window, in tokens.
     pub context_window: Option<NonZeroU64>,
-    /// The most tokens in one reply.
+    /// The most tokens in one reply. A CLI keeps its own limit.
     pub max_output_tokens: Option<NonZeroU64>,
     /// `false` if its models cannot call tools, which keeps agents away from it.
     pub tools: Option<bool>,
-    /// Seconds of silence after which a call counts as hung. The default is 300.
+    /// Seconds of silence after which a call counts as hung. The default is 300, or 900 from `high`
+    /// effort up and for a CLI that prints nothing while it works.
     pub idle_timeout: Option<NonZeroU32>,
 }
 
 impl ProviderSettings {
+    /// A key that a provider of this kind would ignore.
+    pub(crate) fn misplaced_key(&self, kind: Kind) -> Option<&'static str> {
+        let has_cli_keys = self.args.len() + self.env.len() + self.pass_env.len() > 0;
+        match kind {
+            Kind::Http | Kind::Embedded if has_cli_keys => {
+                Some("is not a CLI, so it takes no `args`, `env` or `pass_env`; remove them")
+            }
+            Kind::Cli | Kind::Embedded if self.base_url.is_some() => Some(
+                "is not an HTTP API, so it takes no `base_url`; add `api`, or for a CLI set its \
+                 own variable in `env`",
+            ),
+            _ => None,
+        }
+    }
+
     /// No message repeats a value, since a key is often pasted in the wrong place.
     fn problem(&self, id: &str) -> Option<&'static str> {
         let is_variable = |name: &String| {
@@ -115,8 +133,6 @@ impl ProviderSettings {
             "needs an id with no slash or space, to fit `--model PROVIDER/MODEL`"
         } else if self.api.is_some() && self.command.is_some() {
             "has both `api` and `command`; keep one"
-        } else if self.api.is_some() && self.args.len() + self.env.len() + self.pass_env.len() > 0 {
-            "has `api`, but `args`, `env` and `pass_env` are for a CLI; remove them"
         } else if self.command.as_ref().is_some_and(Vec::is_empty) {
             "has an empty `command`; name a program"
         } else if !self.api_key_env.iter().all(is_variable) {

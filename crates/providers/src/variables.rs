@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use crate::{ProviderSettings, catalog};
 
-/// Logins that the AI CLIs take from the environment.
+/// Logins that the AI CLIs take from the environment, and their way to the keychain on Linux.
 const CLI_LOGINS: &[&str] = &[
     "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CODEX_API_KEY",
     "COPILOT_GITHUB_TOKEN",
+    "COPILOT_PROVIDER_*",
     "CURSOR_API_KEY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
 ];
 
 /// The names of the variables that the built-in and the `configured` providers read. A trailing

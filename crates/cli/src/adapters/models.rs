@@ -6,9 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use depute_agent_core::ports::{ModelCall, Models};
 use depute_ledger::Ledger;
-use depute_protocol::{Attempt, Completion, RouteError, TaskKey};
+use depute_protocol::{Attempt, BudgetError, Completion, Quote, Rest, RouteError, TaskKey};
 use depute_providers::{
-    Accounts, Environment, Registry, Request, Rest, Settings, SettingsError, cli, http,
+    Accounts, Environment, Registry, Request, Settings, SettingsError, cli, http,
 };
 
 use super::{Front, launcher};
@@ -57,8 +57,12 @@ struct LedgerAccounts(Ledger);
 
 // A rest that cannot be read or written costs only a wasted call.
 impl Accounts for LedgerAccounts {
-    fn reserve(&self, task: TaskKey, estimated_usd: Option<f64>) -> Result<(), String> {
-        self.0.reserve(task, estimated_usd).map_err(|error| error.to_string())
+    fn has_budget(&self) -> bool {
+        self.0.budget().is_set()
+    }
+
+    fn reserve(&self, task: TaskKey, quote: Option<Quote>) -> Result<f64, BudgetError> {
+        self.0.reserve(task, quote)
     }
 
     fn record(&self, task: TaskKey, attempt: &Attempt) -> Result<(), String> {
@@ -66,19 +70,11 @@ impl Accounts for LedgerAccounts {
     }
 
     fn rests(&self) -> Vec<Rest> {
-        let rests = self.0.rests().unwrap_or_default().into_iter();
-        rests
-            .map(|it| Rest {
-                key: it.provider_id,
-                until: it.until,
-                class: it.class,
-                message: it.message,
-            })
-            .collect()
+        self.0.rests().unwrap_or_default()
     }
 
-    fn rest(&self, Rest { key, until, class, message }: Rest) {
-        let _ = self.0.rest(&depute_ledger::Rest { provider_id: key, until, class, message });
+    fn rest(&self, rest: Rest) {
+        let _ = self.0.rest(&rest);
     }
 
     fn wake(&self, key: &str) {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use depute_providers::{ProviderReport, Report};
+use depute_providers::{Choice, ProviderReport, Registry, Report};
 
 use super::block_on;
 use crate::adapters::{Front, models};
@@ -26,9 +26,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let enabled = args.enable.as_deref().map(|id| enable(id, context)).transpose()?;
-    let registry = models::registry(enabled.as_ref().unwrap_or(context), Front::CommandLine)?;
+    let enabled = args.enable.as_deref().map(|name| enable(name, context)).transpose()?;
+    let (id, registry) = match enabled {
+        Some((id, registry)) => (Some(id), registry),
+        None => (None, models::registry(context, Front::CommandLine)?),
+    };
     let report = block_on(async { Ok(registry.report(args.check).await) })?;
+    let mut unusable = report.providers.iter().filter(|provider| !provider.routeable);
+    if let Some(it) = unusable.find(|provider| Some(&provider.name) == id.as_ref()) {
+        terminal::notice(&format!("{} cannot be used yet: {}", it.name, it.detect_reason));
+    }
     if args.json {
         terminal::print_json(&report)?;
     } else {
@@ -39,20 +46,19 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// Changes the user's config, once the change is known to be valid, and gives the new context.
-fn enable(id: &str, context: &Context) -> Result<Context> {
+/// Changes the user's config, once the change is known to be valid. Gives the provider's id and the
+/// new registry.
+fn enable(name: &str, context: &Context) -> Result<(String, Registry)> {
+    let id = models::registry(context, Front::CommandLine)?.id_of(name).to_owned();
     let mut changed = context.clone();
-    changed.config.providers.entry(id.to_owned()).or_default().enabled = Some(true);
-    if models::registry(&changed, Front::CommandLine).is_err() {
-        models::registry(context, Front::CommandLine)?;
-        return Err(
-            Usage(format!("there is no provider {id:?}; `depute providers` lists them")).into()
-        );
-    }
+    changed.config.providers.entry(id.clone()).or_default().enabled = Some(true);
+    let registry = models::registry(&changed, Front::CommandLine).map_err(|_| {
+        Usage(format!("there is no provider {id:?}; `depute providers` lists them"))
+    })?;
     let path = &context.paths.user_config;
-    config::enable_provider(path, id)?;
+    config::enable_provider(path, &id)?;
     terminal::notice(&format!("enabled {id} in {}", path.display()));
-    Ok(changed)
+    Ok((id, registry))
 }
 
 fn render(report: &Report) -> String {
@@ -60,7 +66,7 @@ fn render(report: &Report) -> String {
         true => "Order: free, then subscription, then metered; then by price per million tokens\n",
         false => "Order: by price per million tokens\n",
     });
-    let label = |it: &depute_providers::Choice| format!("{}/{}", it.provider_id, it.model);
+    let label = |it: &Choice| format!("{}/{}", it.provider_id, it.model);
     let width = report.order.values().flatten().map(|it| label(it).len()).max().unwrap_or(0);
     for (tier, choices) in &report.order {
         if choices.is_empty() {

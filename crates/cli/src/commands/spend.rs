@@ -60,6 +60,9 @@ fn print(out: &mut impl Write, report: &SpendReport, days: u32) -> io::Result<()
     }
     if let Some(limit) = report.budget.per_day_usd {
         notes.push(format!("Today's budget: ${:.4} of ${limit} used.", report.used_today_usd));
+        if report.held_usd > 0.0 {
+            notes.push(format!("Calls in flight may add up to ${:.4}.", report.held_usd));
+        }
     }
     if notes.is_empty() { Ok(()) } else { writeln!(out, "\n{}", notes.join("\n")) }
 }

@@ -61,13 +61,19 @@ fn a_failing_command_writes_nothing_and_its_key_is_not_repeated() {
     let world = with_command(script, "pass_env = ['OWN_*']");
     world.env("OWN_KEY", "made-up-key");
     let said = write_file(&world).exits(1).to_string();
-    assert!(said.contains("status 401 for [redacted] (exit code 3)"), "{said}");
+    assert!(said.contains("status 401 for [key] (exit code 3)"), "{said}");
     assert!(!world.exists("a.txt"));
 }
 
 #[test]
 fn output_that_is_empty_endless_or_not_text_is_refused() {
-    let cases = [("true", "no answer"), ("yes", "over 16 MiB"), (r"printf 'a\377'", "not UTF-8")];
+    let cases = [
+        ("true", "no answer"),
+        ("yes", "over 16 MiB"),
+        (r"printf 'a\377'", "not UTF-8"),
+        (r"printf '\033[32mgreen'", "terminal codes"),
+        ("echo half; kill -9 $$", "runs by itself"),
+    ];
     for (script, cause) in cases {
         let world = with_command(script, "");
         let said = write_file(&world).exits(1).to_string();
@@ -144,6 +150,27 @@ fn codex_keeps_its_login_settings_and_no_secret_is_an_argument() {
     assert!(args.contains(r#"cli_auth_credentials_store="keyring""#), "{args}");
     assert!(!args.contains("secret") && !args.contains("beep"), "{args}");
     assert!(env.contains("secret-1") && env.contains("secret-2") && !env.contains("secret-3"));
+}
+
+#[test]
+fn codex_is_metered_when_its_stored_login_is_a_key() {
+    for (login, billing) in [
+        (r#"{"OPENAI_API_KEY": "made-up"}"#, "metered"),
+        (r#"{"OPENAI_API_KEY": "made-up", "tokens": {}}"#, "subscription"),
+    ] {
+        let world = with_built_in("codex", "codex");
+        world.file(world.home().join(".codex/auth.json"), login);
+        assert_eq!(
+            world.depute(["providers", "--json"]).json()["providers"][0]["billing"],
+            billing
+        );
+    }
+}
+
+#[test]
+fn an_address_that_a_cli_would_ignore_is_refused() {
+    let world = with_command("echo done", "base_url = 'http://127.0.0.1:1'");
+    assert!(write_file(&world).exits(2).stderr.contains("takes no `base_url`"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use depute_protocol::{
     Contents, FileChange, JournalEntry, NewTask, TaskKey, TaskKind, TaskStatus, Tier, WriteState,
 };
 use depute_testkit::{ModelServer, Reply, Run, Usage, World};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const PRICES: &str =
     "prices = { small = { input = 1, output = 2 }, large = { input = 10, output = 20 } }";
@@ -131,6 +131,58 @@ fn a_budget_stops_a_call_before_it_is_made() {
         assert!(run.stderr.contains(complaint), "{run}");
     }
     assert!(server.requests().is_empty());
+}
+
+/// A world whose model writes `tokens` for a dollar a million, unless it is given a lower limit.
+fn with_wordy_model(tokens: u64, budget: &str) -> (World, ModelServer) {
+    let server = ModelServer::new(move |request| {
+        let output = tokens.min(request.json()["max_tokens"].as_u64().unwrap());
+        let reply = if output < tokens { Reply::cut("half") } else { Reply::text("whole\n") };
+        reply.usage(Usage { input: 50, cached: 0, output })
+    });
+    let world = world();
+    let price = "prices.small = { input = 1, output = 1 }\nmax_output_tokens = 100000";
+    world.provider_with("p", "openai-chat", &server, price).config(&format!("[budget]\n{budget}"));
+    (world, server)
+}
+
+fn spent(world: &World) -> f64 {
+    let report = world.depute(["spend", "--days", "2", "--json"]).json();
+    report["total"]["cost"]["known_usd"].as_f64().unwrap()
+}
+
+fn wave_of(world: &World, size: usize) -> Run {
+    let subtask = |n| json!({ "prompt": "Write", "target_file": format!("{n}.txt") });
+    let wave = json!({ "subtasks": (0..size).map(subtask).collect::<Vec<_>>() });
+    world.file(world.home().join("wave.json"), wave.to_string());
+    world.depute(["wave".into(), world.home().join("wave.json")])
+}
+
+#[test]
+fn a_long_reply_does_not_pass_a_budget() {
+    for limit in ["per_task_usd = 0.01", "per_day_usd = 0.01"] {
+        let (world, server) = with_wordy_model(50_000, limit);
+        let run = world.depute(["subtask", "Write", "--target-file", "a.txt", "--json"]).exits(1);
+        assert_eq!(run.json()["error"], "BudgetExceeded");
+        assert!(run.stdout.contains("the budget paid for"), "{run}");
+        assert!(spent(&world) <= 0.01 && !world.exists("a.txt"));
+        assert_eq!(server.requests().len(), 1);
+
+        let (world, _server) = with_wordy_model(3000, limit);
+        wave_of(&world, 16).exits(1);
+        assert!(spent(&world) <= 0.01);
+        assert_eq!(world.files().len(), 3);
+    }
+}
+
+#[test]
+fn a_wave_that_fits_its_budget_finishes_whatever_it_has_to_reserve() {
+    // The first waits for room. The second is cut at its share, and asks again for more.
+    for (tokens, limit, size) in [(100, 0.01, 16), (30_000, 0.25, 4)] {
+        let (world, _server) = with_wordy_model(tokens, &format!("per_day_usd = {limit}"));
+        wave_of(&world, size).success();
+        assert!(spent(&world) <= limit);
+    }
 }
 
 #[test]

@@ -74,6 +74,14 @@ fn enable_changes_one_line_of_the_users_config() {
 }
 
 #[test]
+fn enable_takes_a_providers_name_and_says_what_it_still_lacks() {
+    let world = world();
+    world.config("[providers.claude]");
+    let said = world.depute(["providers", "--enable", "Claude-Code"]).success().stderr;
+    assert!(said.contains("claude cannot be used yet: `claude` is not on PATH"), "{said}");
+}
+
+#[test]
 fn a_rest_outlives_the_process_holds_no_key_and_ends_with_a_good_check() {
     let refusal = Reply::status(401).body(format!("{KEY} is wrong"));
     let first =

@@ -71,7 +71,9 @@ CREATE TABLE reservations (
     root INTEGER NOT NULL,
     in_flight INTEGER NOT NULL,
     day TEXT NOT NULL,
-    usd REAL NOT NULL
+    usd REAL NOT NULL,
+    -- What the call may cost beyond that. It is held only while the call is in flight.
+    extra_usd REAL NOT NULL
 );
 
 CREATE TABLE rests (

@@ -1,17 +1,22 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use depute_protocol::{BudgetError, Quote, Rest};
 use proptest::prelude::*;
 
 use super::*;
-use crate::{BudgetError, Cost, Rest};
+use crate::Cost;
 
 fn limited(state: &Path, per_task_usd: Option<f64>, per_day_usd: Option<f64>) -> Ledger {
     Ledger::new(state, Settings::default(), Budget { per_task_usd, per_day_usd })
 }
 
-fn refused_by(result: Result<(), BudgetError>) -> &'static str {
+fn costs(usd: f64) -> Option<Quote> {
+    Some(Quote::fixed(usd))
+}
+
+fn refused_by(result: Result<f64, BudgetError>) -> &'static str {
     match result {
-        Err(BudgetError::Exceeded { key, .. }) => key,
+        Err(BudgetError::Exceeded { key, .. } | BudgetError::Held { key, .. }) => key,
         other => panic!("not refused by a limit: {other:?}"),
     }
 }
@@ -20,7 +25,6 @@ fn refused_by(result: Result<(), BudgetError>) -> &'static str {
 fn without_a_budget_nothing_is_touched() {
     let (state, ledger) = scratch();
     ledger.reserve(TaskKey(1), None).unwrap();
-    ledger.release(TaskKey(1)).unwrap();
     assert_eq!(state.path().read_dir().unwrap().count(), 0);
 }
 
@@ -29,7 +33,7 @@ fn an_unknown_price_is_not_zero() {
     let state = TempDir::new().unwrap();
     let ledger = limited(state.path(), None, Some(100.0));
     let task = ledger.start("a");
-    for estimate in [None, Some(f64::NAN), Some(-1.0)] {
+    for estimate in [None, costs(f64::NAN), costs(-1.0)] {
         assert_eq!(ledger.reserve(task, estimate), Err(BudgetError::UnknownPrice));
     }
 }
@@ -40,12 +44,12 @@ fn a_task_budget_covers_its_descendants_and_no_other_task() {
     let ledger = limited(state.path(), Some(1.0), None);
     let top = ledger.start("top");
     let grandchild = ledger.start_under(ledger.start_under(top, "child"), "grandchild");
-    ledger.reserve(grandchild, Some(0.9)).unwrap();
-    assert_eq!(refused_by(ledger.reserve(top, Some(0.2))), "per_task_usd");
+    ledger.reserve(grandchild, costs(0.9)).unwrap();
+    assert_eq!(refused_by(ledger.reserve(top, costs(0.2))), "per_task_usd");
     ledger.record_attempt(grandchild, &attempt("p", Some(0.5))).unwrap();
-    assert_eq!(refused_by(ledger.reserve(top, Some(0.6))), "per_task_usd");
-    ledger.reserve(top, Some(0.5)).unwrap();
-    ledger.reserve(ledger.start("other"), Some(1.0)).unwrap();
+    assert_eq!(refused_by(ledger.reserve(top, costs(0.6))), "per_task_usd");
+    ledger.reserve(top, costs(0.5)).unwrap();
+    ledger.reserve(ledger.start("other"), costs(1.0)).unwrap();
 }
 
 #[test]
@@ -54,17 +58,17 @@ fn a_free_call_passes_a_spent_budget_and_a_new_day_starts_afresh() {
     let ledger = limited(state.path(), None, Some(1.0));
     let task = ledger.start("a");
     ledger.record_attempt(task, &attempt("p", Some(2.0))).unwrap();
-    assert_eq!(refused_by(ledger.reserve(task, Some(0.01))), "per_day_usd");
-    ledger.reserve(task, Some(0.0)).unwrap();
+    assert_eq!(refused_by(ledger.reserve(task, costs(0.01))), "per_day_usd");
+    ledger.reserve(task, costs(0.0)).unwrap();
     ledger.execute("UPDATE spend SET day = date(day, '-1 day')");
-    ledger.reserve(task, Some(1.0)).unwrap();
+    ledger.reserve(task, costs(1.0)).unwrap();
     assert_eq!(
         (ledger.spend(1).unwrap().total.calls, ledger.spend(2).unwrap().total.calls),
         (0, 1)
     );
 
     ledger.execute("UPDATE reservations SET day = date(day, '-1 day')");
-    assert_eq!(ledger.spend(1).unwrap().used_today_usd, 1.0, "the call is still in flight");
+    assert_eq!(ledger.spend(1).unwrap().held_usd, 1.0, "the call is still in flight");
 }
 
 #[test]
@@ -80,13 +84,36 @@ fn an_estimate_stays_counted_only_if_the_call_may_have_been_billed() {
         let state = TempDir::new().unwrap();
         let ledger = limited(state.path(), None, Some(1.0));
         let task = ledger.start("a");
-        ledger.reserve(task, Some(0.5)).unwrap();
+        ledger
+            .reserve(task, Some(Quote { most_usd: 1.0, ample_usd: 1.0, least_usd: 0.5 }))
+            .unwrap();
         outcome.iter().for_each(|attempt| ledger.record_attempt(task, attempt).unwrap());
-        ledger.reserve(task, Some(0.125)).unwrap();
-        ledger.release(task).unwrap();
         drop(ledger);
         assert_eq!(open(state.path()).spend(1).unwrap().used_today_usd, counted, "{outcome:?}");
     }
+}
+
+#[test]
+fn a_call_gets_its_share_of_what_is_free_and_waits_only_for_living_calls() {
+    let quote = Some(Quote { least_usd: 0.0625, ample_usd: 0.375, most_usd: 8.0 });
+    let state = TempDir::new().unwrap();
+    let per_task = limited(state.path(), Some(1.0), None);
+    assert_eq!(per_task.reserve(per_task.start("alone"), quote), Ok(1.0));
+
+    let wave = per_task.start("wave");
+    let [a, b, c] = ["a", "b", "c"].map(|id| per_task.start_under(wave, id));
+    assert_eq!([a, b].map(|task| per_task.reserve(task, quote)), [Ok(0.375), Ok(0.375)]);
+    assert!(matches!(per_task.reserve(c, quote), Err(BudgetError::Held { .. })));
+    for task in [a, b] {
+        per_task.record_attempt(task, &attempt("p", Some(0.375))).unwrap();
+    }
+    assert_eq!(per_task.reserve(c, quote), Ok(0.25));
+
+    let per_day = limited(state.path(), None, Some(2.125));
+    let late = per_day.start("late");
+    assert!(matches!(per_day.reserve(late, quote), Err(BudgetError::Held { .. })));
+    drop(per_task);
+    assert_eq!(per_day.reserve(late, quote), Ok(0.625));
 }
 
 #[test]
@@ -96,8 +123,8 @@ fn racing_connections_create_one_ledger_and_share_one_budget() {
     let race = |id: usize| {
         let ledger = limited(state.path(), None, Some(1.0));
         start.wait();
-        match ledger.reserve(ledger.start(&id.to_string()), Some(0.1)) {
-            Ok(()) => 1,
+        match ledger.reserve(ledger.start(&id.to_string()), costs(0.1)) {
+            Ok(_) => 1,
             refusal => {
                 assert_eq!(refused_by(refusal), "per_day_usd");
                 0
@@ -133,8 +160,8 @@ fn spend_keeps_unknown_prices_apart() {
 #[test]
 fn rests_hold_for_other_connections_until_they_end_or_are_cleared() {
     let (state, ledger) = scratch();
-    let rest = |provider_id: &str, until| Rest {
-        provider_id: provider_id.into(),
+    let rest = |key: &str, until| Rest {
+        key: key.into(),
         until,
         class: FailureClass::Quota,
         message: "out of credit".into(),
@@ -176,7 +203,7 @@ proptest! {
             let (estimate, task) = (cents * 100, tasks[index]);
             let fits = used[index] + estimate <= 10_000 && used.iter().sum::<u32>() + estimate <= 20_000;
             let usd = |hundredths: u32| Some(f64::from(hundredths) / 10_000.0);
-            prop_assert_eq!(ledger.reserve(task, usd(estimate)).is_ok(), fits);
+            prop_assert_eq!(ledger.reserve(task, usd(estimate).and_then(costs)).is_ok(), fits);
             if fits {
                 used[index] += cents * percent_used.unwrap_or(100);
                 if let Some(percent) = percent_used {

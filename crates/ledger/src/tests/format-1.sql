@@ -20,8 +20,8 @@ INSERT INTO "messages" VALUES(2,1,'{"assistant":{"text":"","calls":[{"id":"1","n
 INSERT INTO "messages" VALUES(3,1,'{"tool_results":[{"call_id":"1","content":"old","is_error":false}]}');
 CREATE TABLE meta (anchored INTEGER NOT NULL, pruned_at INTEGER NOT NULL);
 INSERT INTO "meta" VALUES(1,1798866473396);
-CREATE TABLE reservations ( key INTEGER PRIMARY KEY, task INTEGER NOT NULL, root INTEGER NOT NULL, in_flight INTEGER NOT NULL, day TEXT NOT NULL, usd REAL NOT NULL );
-INSERT INTO "reservations" VALUES(1,3,3,1,'2027-01-02',0.5);
+CREATE TABLE reservations ( key INTEGER PRIMARY KEY, task INTEGER NOT NULL, root INTEGER NOT NULL, in_flight INTEGER NOT NULL, day TEXT NOT NULL, usd REAL NOT NULL, extra_usd REAL NOT NULL );
+INSERT INTO "reservations" VALUES(1,3,3,1,'2027-01-02',0.5,0.25);
 CREATE TABLE rests ( provider_id TEXT PRIMARY KEY, until INTEGER NOT NULL, class TEXT NOT NULL, message TEXT NOT NULL ) WITHOUT ROWID;
 INSERT INTO "rests" VALUES('p',17179869184000,'quota','no');
 CREATE TABLE spend ( day TEXT NOT NULL, provider_id TEXT NOT NULL, tier TEXT NOT NULL, calls INTEGER NOT NULL, prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, estimated_calls INTEGER NOT NULL, cost_usd REAL NOT NULL, unpriced_calls INTEGER NOT NULL, high_tier_cost_usd REAL NOT NULL, high_tier_unpriced_calls INTEGER NOT NULL, PRIMARY KEY (day, provider_id, tier) ) WITHOUT ROWID;

@@ -6,8 +6,9 @@ use depute_protocol::{Billing, Effort, FailureClass, Usage};
 use serde_json::Value;
 
 use super::launch::user_folder;
-use super::reader::{self, Ended, Reader, count, text};
+use super::reader::{self, Ended, Reader, count};
 use super::{Cli, Launch, metered_by};
+use crate::json::{error_status, text};
 use crate::{Environment, Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
@@ -16,6 +17,7 @@ pub(super) const CLI: Cli = Cli {
     program: "claude",
     opt_in: Some("Anthropic's terms limit other programs' use of a Claude plan"),
     login: "run `claude auth login`",
+    streams: true,
     billing,
     prepare,
     reader: || Box::<Events>::default(),
@@ -133,7 +135,7 @@ impl Reader for Events {
         check_stop(&result["stop_reason"]).map_err(|failure| failure.with_usage(usage))?;
         if result["is_error"] != false {
             let said = if said.is_empty() { &result["errors"].to_string() } else { said };
-            return Err(failure(reader::status(&result["api_error_status"]), said));
+            return Err(failure(error_status(&result["api_error_status"]), said));
         }
         match count(&result["num_turns"]) {
             0 => {

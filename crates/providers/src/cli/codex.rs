@@ -2,13 +2,14 @@
 
 use std::io;
 
-use depute_protocol::{FailureClass, Usage};
+use depute_protocol::{Billing, FailureClass, Usage};
 use serde_json::{Value, json};
 
-use super::launch::{pick, read_config};
-use super::reader::{self, Ended, Reader, count, text};
+use super::launch::{pick, read_config, read_json, user_folder};
+use super::reader::{self, Ended, Reader, count};
 use super::{Cli, Launch, metered_by};
-use crate::{Failure, Reply};
+use crate::json::text;
+use crate::{Environment, Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
     id: "codex",
@@ -16,7 +17,8 @@ pub(super) const CLI: Cli = Cli {
     program: "codex",
     opt_in: None,
     login: "run `codex login`",
-    billing: |user| metered_by(&["CODEX_API_KEY"], user),
+    streams: false,
+    billing,
     prepare,
     reader: || Box::<Events>::default(),
 };
@@ -39,6 +41,15 @@ const LOGIN_SETTINGS: [&str; 6] = [
     "openai_base_url",
     "model_provider",
 ];
+
+/// `codex login` stores either a plan's tokens or an API key.
+fn billing(user: &Environment) -> Billing {
+    let login = read_json(&user_folder(user, "CODEX_HOME", ".codex").join("auth.json"));
+    if login.is_ok_and(|it| it["OPENAI_API_KEY"].is_string() && it["tokens"].is_null()) {
+        return Billing::Metered;
+    }
+    metered_by(&["CODEX_API_KEY"], user)
+}
 
 fn prepare(launch: &mut Launch) -> io::Result<()> {
     launch.pass(

@@ -4,7 +4,7 @@ use std::io;
 
 use depute_protocol::{Billing, FailureClass};
 
-use super::reader::{Ended, Reader};
+use super::reader::{self, Ended, Reader};
 use super::{Cli, Launch};
 use crate::{Failure, Reply};
 
@@ -14,6 +14,7 @@ pub(super) const CLI: Cli = Cli {
     program: "",
     opt_in: None,
     login: "log in to the program, or name its key's variable in `pass_env`",
+    streams: false,
     billing: |_| Billing::Metered,
     prepare,
     reader: || Box::new(Plain),
@@ -43,6 +44,29 @@ impl Reader for Plain {
         if ended.code != 0 && ended.log.trim().is_empty() {
             return Err(Ended { log: text, ..*ended }.failure());
         }
-        Ok(Reply::text(text, None))
+        error_in(text).map_or_else(|| Ok(Reply::text(text, None)), Err)
     }
+}
+
+/// Some programs print an API's error and exit with 0. A reply is taken for one only if it is
+/// short, opens as an error does, and names a known cause.
+fn error_in(text: &str) -> Option<Failure> {
+    const LONGEST_BYTES: usize = 1000;
+    const OPENINGS: &[&str] =
+        &["not logged in", "rate limit exceeded", "rate limit reached", "you've hit your"];
+
+    let text = Some(text.trim()).filter(|text| text.len() <= LONGEST_BYTES)?;
+    let first = text.lines().next()?.to_lowercase();
+    // As in `Error:`, `API Error:` and `litellm.RateLimitError:`.
+    let is_label = |label: &str| {
+        label.ends_with("error")
+            && label.split(' ').count() <= 2
+            && label.starts_with(char::is_alphabetic)
+    };
+    let opens_so = first.split_once(": ").is_some_and(|(label, _)| is_label(label))
+        || OPENINGS.iter().any(|opening| first.starts_with(opening));
+    // `error: timeout` may well be the first line of a YAML file.
+    let is_data = text.starts_with("error:") && text.lines().count() > 1;
+    let failure = reader::reported(None, text);
+    (opens_so && !is_data && failure.class != FailureClass::BadOutput).then_some(failure)
 }

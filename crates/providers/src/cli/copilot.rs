@@ -6,8 +6,9 @@ use depute_protocol::Usage;
 use serde_json::{Value, json};
 
 use super::launch::{pick, read_json};
-use super::reader::{self, Ended, Reader, count, text};
+use super::reader::{self, Ended, Reader, count};
 use super::{Cli, Launch, metered_by};
+use crate::json::{error_status, text};
 use crate::{Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
@@ -16,6 +17,7 @@ pub(super) const CLI: Cli = Cli {
     program: "copilot",
     opt_in: None,
     login: "run `copilot login`",
+    streams: true,
     billing: |user| metered_by(&["COPILOT_PROVIDER_BASE_URL"], user),
     prepare,
     reader: || Box::<Events>::default(),
@@ -76,7 +78,7 @@ struct Events {
 impl Reader for Events {
     fn event(&mut self, event: &Value) -> Result<(), Failure> {
         let data = &event["data"];
-        let status = reader::status(&data["statusCode"]);
+        let status = error_status(&data["statusCode"]);
         match text(&event["type"]) {
             // With no tools, a second turn asks for the rest of a cut reply, and gets only that.
             "assistant.turn_start" if self.turns > 0 => return Err(reader::cut_off()),

@@ -5,8 +5,9 @@ use std::io;
 use depute_protocol::{Billing, FailureClass};
 use serde_json::{Value, json};
 
-use super::reader::{self, Ended, Reader, text};
+use super::reader::{self, Ended, Reader};
 use super::{Cli, Launch};
+use crate::json::text;
 use crate::{Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
@@ -15,6 +16,7 @@ pub(super) const CLI: Cli = Cli {
     program: "cursor-agent",
     opt_in: None,
     login: "run `cursor-agent login`",
+    streams: true,
     billing: |_| Billing::Subscription,
     prepare,
     reader: || Box::<Events>::default(),
@@ -22,6 +24,8 @@ pub(super) const CLI: Cli = Cli {
 
 /// Cursor reports no stop reason, so the model is asked to show that it reached the end.
 const END_MARK: &str = "END-OF-REPLY";
+/// No model's output limit is this low, so a shorter reply with no mark has only forgotten it.
+const SURELY_WHOLE_BYTES: usize = 4096;
 
 fn prepare(launch: &mut Launch) -> io::Result<()> {
     launch.pass("CURSOR_API_KEY CURSOR_AUTH_TOKEN CURSOR_CONFIG_DIR CURSOR_API_ENDPOINT");
@@ -60,7 +64,9 @@ impl Reader for Events {
 
     fn finish(&mut self, ended: &Ended) -> Result<Reply, Failure> {
         let result = self.result.as_deref().ok_or_else(|| ended.failure())?;
-        let whole = result.trim_end().strip_suffix(END_MARK).filter(|it| it.ends_with('\n'));
+        let marked = result.trim_end().strip_suffix(END_MARK).filter(|it| it.ends_with('\n'));
+        let is_short = result.len() < SURELY_WHOLE_BYTES && !result.contains(END_MARK);
+        let whole = marked.or(is_short.then_some(result));
         let cut = || Failure::new(FailureClass::CutOff, "the reply lacks its closing line");
         Ok(Reply::text(whole.ok_or_else(cut)?, None))
     }

@@ -7,8 +7,9 @@ use depute_protocol::{Effort, FailureClass};
 use serde_json::{Deserializer, Value, json};
 
 use super::launch::{pick, read_json};
-use super::reader::{self, Ended, Reader, count, text};
+use super::reader::{self, Ended, Reader, count};
 use super::{Cli, Launch, metered_by};
+use crate::json::{error_status, text};
 use crate::{Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
@@ -17,6 +18,7 @@ pub(super) const CLI: Cli = Cli {
     program: "gemini",
     opt_in: Some("Google's terms restrict reaching its service through other programs"),
     login: "run `gemini` and sign in",
+    streams: false,
     billing: |user| metered_by(&["GEMINI_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"], user),
     prepare,
     reader: || Box::new(Document),
@@ -170,7 +172,7 @@ fn failure(ended: &Ended) -> Failure {
         (NO_LOGIN, Some(message)) => Failure::new(FailureClass::NotLoggedIn, message),
         (NO_LOGIN, None) => Failure { class: FailureClass::NotLoggedIn, ..ended.failure() },
         (_, Some(message)) => {
-            reader::reported(error.as_ref().and_then(|it| reader::status(&it["code"])), message)
+            reader::reported(error.as_ref().and_then(|it| error_status(&it["code"])), message)
         }
         (_, None) => ended.failure(),
     }

@@ -46,6 +46,8 @@ struct Cli {
     /// Why it stays off until the user enables it.
     opt_in: Option<&'static str>,
     login: &'static str,
+    /// Whether it prints anything while the model writes.
+    streams: bool,
     billing: fn(&Environment) -> Billing,
     prepare: fn(&mut Launch) -> std::io::Result<()>,
     reader: fn() -> Box<dyn Reader>,
@@ -88,9 +90,14 @@ fn provider(
     let name = settings.command.iter().flatten().next().map_or(cli.program, String::as_str);
     let program = find_program(name, &user);
 
-    let mut description = Description::new(id, cli.name, Kind::Cli, (cli.billing)(&user));
+    // A login is looked at only for a CLI that is there.
+    let nothing = Environment::default();
+    let billing = (cli.billing)(if program.is_ok() { &user } else { &nothing });
+    let mut description = Description::new(id, cli.name, Kind::Cli, billing);
     description.location = program.as_ref().ok().map(|path| path.display().to_string());
     description.login = cli.login.to_owned();
+    description.streams = cli.streams;
+    description.key_variables.extend(settings.api_key_env.clone());
     description.availability = match (&program, cli.opt_in) {
         (Err(problem), _) => Availability::Missing(problem.clone()),
         (Ok(_), Some(reason)) => Availability::OptIn(reason.to_owned()),

@@ -7,8 +7,9 @@ use depute_protocol::{Billing, FailureClass};
 use serde_json::{Value, json};
 
 use super::launch::{parse_json, pick, read_config};
-use super::reader::{self, Ended, Reader, count, text};
+use super::reader::{self, Ended, Reader, count};
 use super::{Cli, Launch};
+use crate::json::{error_status, text};
 use crate::{Failure, Reply};
 
 pub(super) const CLI: Cli = Cli {
@@ -17,6 +18,7 @@ pub(super) const CLI: Cli = Cli {
     program: "opencode",
     opt_in: Some("its free models are not for other programs, so name yours under `models`"),
     login: "run `opencode providers login`",
+    streams: false,
     billing: |_| Billing::Metered,
     prepare,
     reader: || Box::<Events>::default(),
@@ -198,7 +200,7 @@ impl Reader for Events {
                 Err(failure)
             }
             _ if self.error.is_object() => {
-                Err(reader::reported(reader::status(&data["statusCode"]), text(&data["message"])))
+                Err(reader::reported(error_status(&data["statusCode"]), text(&data["message"])))
             }
             _ if self.step.is_null() => Err(ended.failure()),
             _ => Ok(self.reply()),

@@ -5,12 +5,14 @@ use std::path::Path;
 use depute_protocol::{FailureClass, Usage};
 use serde_json::Value;
 
-use crate::{Failure, Reply};
+use crate::{Failure, Reply, json};
 
 /// The most that is held of a reply, or of one line of events.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// How much of the end of stderr is kept.
 const LOG_BYTES: usize = 32 << 10;
+
+pub(super) const TRY_ALONE: &str = "check that it runs by itself in a terminal";
 
 /// Reads one run. An error from any method ends the CLI at once.
 pub(super) trait Reader: Send {
@@ -60,9 +62,10 @@ impl Ended<'_> {
         let said = lines[start..lines.len().min(start + 3)].join(" ");
         let said = if said.is_empty() { "no answer" } else { &said };
         let message = format!("{said} (exit code {})", self.code);
-        match self.code {
-            126 | 127 => Failure::new(FailureClass::Unreachable, message),
-            _ => reported(None, &message),
+        match (self.code, reported(None, &message)) {
+            (126 | 127, _) => Failure::new(FailureClass::Unreachable, message),
+            (1.., crash) if crash.class == FailureClass::BadOutput => crash.with_remedy(TRY_ALONE),
+            (_, failure) => failure,
         }
     }
 }
@@ -165,7 +168,7 @@ pub(super) fn reported(status: Option<u16>, message: &str) -> Failure {
         "fetch failed",
     ];
     let lower = message.to_lowercase();
-    let named = ["status ", "status: ", "http "].iter().find_map(|before| {
+    let named = ["status ", "status: ", "http ", "error: ", "error "].iter().find_map(|before| {
         let digits = lower.split_once(before)?.1.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse().ok().filter(|status| (400..600).contains(status))
     });
@@ -196,18 +199,9 @@ pub(super) fn stopped(reason: &str) -> Failure {
     Failure::new(FailureClass::BadOutput, format!("the model stopped for the reason `{reason}`"))
 }
 
-/// A string field, or nothing.
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// A count, or zero.
 pub(super) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}
-
-pub(super) fn status(value: &Value) -> Option<u16> {
-    value.as_u64()?.try_into().ok().filter(|status| (400..600).contains(status))
+    json::count(value).unwrap_or_default()
 }
 
 /// Usage from a CLI whose count of prompt tokens includes the cached ones.

@@ -1,6 +1,5 @@
 //! The one backend behind every CLI.
 
-use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -13,8 +12,9 @@ use depute_protocol::FailureClass;
 use tokio::time::timeout;
 
 use super::launch::Launch;
-use super::reader::Feed;
+use super::reader::{Feed, TRY_ALONE};
 use super::{Cli, Job, Launcher, Output};
+use crate::secrets::{HIDDEN, Secrets};
 use crate::{Backend, Call, Environment, Failure, ProviderSettings, Reply};
 
 /// How long a CLI that has logged an error has to report it properly.
@@ -57,16 +57,20 @@ impl Runner {
             })
             .map_err(|error| self.not_started(error))?;
 
-        let secrets = secrets(&job.env, &self.settings);
+        // Some come from the CLI's own config, so the registry does not know them.
+        let secrets = Secrets::among(job.env.iter().map(|(name, value)| (&**name, &**value)));
         self.follow(job, call).await.map_err(|mut failure| {
             // A stack trace may come with it, and the search for keys should stay short.
             failure.message.truncate(failure.message.floor_char_boundary(16 << 10));
-            Failure { message: redact(&failure.message, &secrets, call.model), ..failure }
+            Failure {
+                message: hide_key_shapes(&secrets.hide(&failure.message), call.model),
+                ..failure
+            }
         })
     }
 
     async fn follow(&self, job: Job, call: Call<'_>) -> Result<Reply, Failure> {
-        let scratch = job.scratch.clone();
+        let (scratch, was_sent_codes) = (job.scratch.clone(), job.stdin.contains(&0x1b));
         let mut process = self.launcher.start(job).map_err(|error| self.not_started(error))?;
         let mut feed = Feed::new((self.cli.reader)());
         loop {
@@ -77,15 +81,28 @@ impl Runner {
             match output.map_err(|error| self.not_started(error))? {
                 Output::Stdout(bytes) => feed.stdout(&bytes, call.progress)?,
                 Output::Stderr(bytes) => feed.stderr(&bytes)?,
-                Output::Exited(code) => return feed.finish(code, &scratch),
+                Output::Exited(code) => {
+                    let reply = feed.finish(code, &scratch)?;
+                    return if was_sent_codes { Ok(reply) } else { without_codes(reply) };
+                }
             }
         }
     }
 
     fn not_started(&self, error: io::Error) -> Failure {
         Failure::new(FailureClass::Unreachable, format!("cannot run {}: {error}", self.cli.name))
-            .with_remedy("check that it runs by itself in a terminal")
+            .with_remedy(TRY_ALONE)
     }
+}
+
+/// Colours and cursor moves are the program's own, and must not end up in a file.
+fn without_codes(reply: Reply) -> Result<Reply, Failure> {
+    if !reply.turn.text.contains("\x1b[") {
+        return Ok(reply);
+    }
+    Err(Failure::new(FailureClass::BadOutput, "the reply holds terminal codes")
+        .with_remedy("give it its flag for plain output, in `args`")
+        .with_usage(reply.usage))
 }
 
 fn rejects_effort(failure: &Failure) -> bool {
@@ -94,25 +111,8 @@ fn rejects_effort(failure: &Failure) -> bool {
         && ["effort", "thinking level", "thinking_level"].iter().any(|sign| message.contains(sign))
 }
 
-/// The values among a CLI's variables that must not be repeated in an error.
-fn secrets(env: &[(OsString, OsString)], settings: &ProviderSettings) -> Vec<String> {
-    const MARKS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "HEADER", "CREDENTIAL"];
-    /// Anything shorter is a flag or a count, and hiding it would garble the message.
-    const SHORTEST: usize = 8;
-
-    let variables = env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-    let secrets = variables.filter(|(name, value)| {
-        let upper = name.to_uppercase();
-        MARKS.iter().any(|mark| upper.contains(mark))
-            || settings.api_key_env.as_deref() == Some(name)
-            || (upper.ends_with("_PROXY") && value.contains('@'))
-    });
-    secrets.map(|(_, value)| value.trim().to_owned()).filter(|it| it.len() >= SHORTEST).collect()
-}
-
-/// Hides `secrets`, and any word shaped like a key: a CLI may repeat one from its stored login,
-/// which depute has never seen.
-fn redact(message: &str, secrets: &[String], model: &str) -> String {
+/// A CLI may repeat a key from its stored login, which depute has never seen.
+fn hide_key_shapes(message: &str, model: &str) -> String {
     let is_key = |word: &&str| {
         word.len() >= 20
             && word.contains(|c: char| c.is_ascii_digit())
@@ -120,6 +120,5 @@ fn redact(message: &str, secrets: &[String], model: &str) -> String {
             && !model.contains(word)
     };
     let words = message.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c));
-    let hidden = secrets.iter().map(String::as_str).chain(words.filter(is_key));
-    hidden.fold(message.to_owned(), |message, secret| message.replace(secret, "[redacted]"))
+    words.filter(is_key).fold(message.to_owned(), |message, key| message.replace(key, HIDDEN))
 }

@@ -7,7 +7,7 @@ use depute_protocol::FailureClass::{self, *};
 use serde_json::json;
 
 use super::reader::Feed;
-use super::{BUILT_IN, Cli, claude, codex, copilot, cursor, gemini, opencode};
+use super::{BUILT_IN, Cli, claude, codex, command, copilot, cursor, gemini, opencode};
 use crate::{Failure, Reply};
 
 const ANSWER: &str = "fn main() {\n    println!(\"héllo <b> & [x]\");\n}\n";
@@ -164,7 +164,10 @@ fn cursor_is_read_as_its_documentation_describes() {
 
     let reply = read(&cursor::CLI, &events(&[start.clone(), whole.clone()])).unwrap();
     assert_eq!(reply.turn.text, ANSWER);
-    assert_eq!(class(&events(&[start.clone(), result("fn main() {")])), CutOff);
+    assert_eq!(read(&cursor::CLI, &events(&[result(ANSWER)])).unwrap().turn.text, ANSWER);
+    for unmarked in [ANSWER.repeat(100), format!("```\n{ANSWER}END-OF-REPLY\n```")] {
+        assert_eq!(class(&events(&[start.clone(), result(&unmarked)])), CutOff);
+    }
     assert_eq!(
         class(&events(&[json!({"type": "tool_call", "subtype": "started"}), whole])),
         BadOutput
@@ -193,5 +196,23 @@ fn a_refused_request_shows_no_progress_and_so_costs_nothing() {
         let progress = || panic!("{} showed progress", cli.id);
         let (mut feed, sample) = (Feed::new((cli.reader)()), recorded(cli, "401"));
         let _ = sample.stdout.chunks(64).try_for_each(|piece| feed.stdout(piece, &progress));
+    }
+}
+
+#[test]
+fn a_commands_error_is_no_answer_even_with_exit_code_0() {
+    for (said, class) in [
+        ("Error: 401 Unauthorized\n", Some(NotLoggedIn)),
+        ("API Error: 529 try later", Some(Overload)),
+        ("litellm.RateLimitError: wait\nRetrying in 2 s\n", Some(RateLimit)),
+        ("Not logged in. Please run /login", Some(NotLoggedIn)),
+        ("Error: the file is empty\n", None),
+        ("error: timeout\nretries: 3\n", None),
+        ("# Error: rate limit\n", None),
+        ("The cause is an error: rate limit.\n", None),
+        ("class RateLimitError:\n    pass\n", None),
+    ] {
+        let sample = Sample { stdout: said.into(), code: Some(0), ..Sample::default() };
+        assert_eq!(read(&command::CLI, &sample).err().map(|it| it.class), class, "{said}");
     }
 }

@@ -110,6 +110,7 @@ impl Caller {
             prompt: Prompt { system: "", messages: &messages, tools: &[] },
             effort: None,
             max_output_tokens: self.limit,
+            paid_output_tokens: None,
             context_window: None,
             is_retry: self.is_retry,
             emit: &emit,

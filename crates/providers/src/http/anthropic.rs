@@ -8,13 +8,12 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::wire::{
-    self, Body, Decoded, Decoder, Dialect, Request, Said, append, count, list, text,
-};
+use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said, append};
+use crate::backend::UNKNOWN_MODEL_OUTPUT_TOKENS;
+use crate::json::{count, list, text};
 use crate::{Call, Failure};
 
-/// The API demands an output limit. This one is for a model that the catalogue does not know.
-const UNKNOWN_MODEL_LIMIT: u64 = 16_000;
+/// The API demands an output limit.
 const USUAL_LIMIT: u64 = 64_000;
 
 pub(super) struct Anthropic;
@@ -75,8 +74,8 @@ impl Dialect for Anthropic {
 
 fn write_fields(request: &Request<'_>, body: &mut Body) {
     let prompt = request.call.prompt;
-    let known_limit = request.call.max_output_tokens.map(|limit| limit.min(USUAL_LIMIT));
-    body.field("max_tokens", request.limit.or(known_limit).unwrap_or(UNKNOWN_MODEL_LIMIT));
+    let own_limit = request.call.max_output_tokens.unwrap_or(UNKNOWN_MODEL_OUTPUT_TOKENS);
+    body.field("max_tokens", request.limit(Some(own_limit.min(USUAL_LIMIT))));
     if let Some(effort) = request.effort().filter(|effort| *effort >= Effort::Low) {
         body.field("output_config", json!({ "effort": effort }));
     }

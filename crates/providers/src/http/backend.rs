@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use depute_protocol::{FailureClass, Message, Turn, Usage};
+use depute_protocol::{Effort, FailureClass, Message, Turn, Usage};
 use reqwest::Response;
 
 use super::stream::read_reply;
@@ -26,8 +26,8 @@ pub(super) struct HttpBackend {
     transport: Transport,
     limit: Option<u64>,
     has_configured_window: bool,
-    /// What each model has been seen to reject.
-    omissions: Mutex<HashMap<String, Omit>>,
+    /// What each model has been seen to reject, at each effort.
+    omissions: Mutex<HashMap<(String, Option<Effort>), Omit>>,
 }
 
 #[async_trait]
@@ -37,8 +37,8 @@ impl Backend for HttpBackend {
             call,
             provider_id: &self.provider_id,
             flavor: self.flavor,
-            limit: self.limit,
-            omit: locked(&self.omissions).get(call.model).copied().unwrap_or_default(),
+            configured_limit: self.limit,
+            omit: locked(&self.omissions).get(&setting(&call)).copied().unwrap_or_default(),
             tag: self.dialect.tag(),
         };
         let response = self.send(&mut request).await?;
@@ -49,7 +49,7 @@ impl Backend for HttpBackend {
             let how = end?;
             let decoded = decoder.finish().unwrap_or_else(|| Err(errors::dropped(&how)))?;
             if let Some(usage) = usage {
-                self.check_whole(&call, &decoded, usage).await?;
+                self.check_whole(&request, &decoded, usage).await?;
             }
             Ok(decoded)
         };
@@ -101,10 +101,15 @@ impl HttpBackend {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
             };
-            request.omit = omit_rejected(request, &failure).ok_or(failure)?;
+            let Some(omit) = omit_rejected(request, &failure) else {
+                request.call.paid_output_tokens =
+                    Some(lower_cap(request, &failure).ok_or(failure)?);
+                continue;
+            };
+            request.omit = omit;
             // Native turns are rejected for one conversation's sake, not for the model's.
             let lasting = Omit { native: false, ..request.omit };
-            locked(&self.omissions).insert(request.call.model.to_owned(), lasting);
+            locked(&self.omissions).insert(setting(&request.call), lasting);
         }
     }
 
@@ -127,10 +132,11 @@ impl HttpBackend {
     /// Catches the servers that cut a prompt or a reply and say nothing.
     async fn check_whole(
         &self,
-        call: &Call<'_>,
+        request: &Request<'_>,
         decoded: &Decoded,
         usage: Usage,
     ) -> Result<(), Failure> {
+        let call = &request.call;
         let total = usage.prompt_tokens() + usage.output_tokens;
         let fills = |window: Option<u64>| window.is_some_and(|window| total + 1 >= window);
         if matches!(self.flavor, Flavor::Ollama | Flavor::LmStudio) {
@@ -155,13 +161,29 @@ impl HttpBackend {
             } else {
                 None
             };
-            let reached_limit = self.limit.is_some_and(|limit| usage.output_tokens >= limit);
+            let reached_limit =
+                request.limit(None).is_some_and(|limit| usage.output_tokens >= limit);
             if reached_limit || fills(window.or(call.context_window)) {
                 return Err(wire::cut_off());
             }
         }
         Ok(())
     }
+}
+
+fn setting(call: &Call<'_>) -> (String, Option<Effort>) {
+    (call.model.to_owned(), call.effort)
+}
+
+/// The cap to try next, if `failure` says that the budget's is more than the model can write.
+fn lower_cap(request: &Request<'_>, failure: &Failure) -> Option<u64> {
+    const LOWEST: u64 = 1000;
+    const SIGNS: &[&str] = &["max_tokens", "max_output_tokens", "completion"];
+
+    let is_rejection =
+        matches!(failure.class, FailureClass::BadRequest | FailureClass::ContextTooLong);
+    let is_blamed = is_rejection && SIGNS.iter().any(|sign| failure.message.contains(sign));
+    Some(request.call.paid_output_tokens? / 2).filter(|half| is_blamed && *half >= LOWEST)
 }
 
 /// What to leave out next, if `failure` blames an optional part that `request` has.
@@ -180,7 +202,9 @@ fn omit_rejected(request: &Request<'_>, failure: &Failure) -> Option<Omit> {
         |message| matches!(message, Message::Assistant(turn) if request.native(turn).is_some()),
     );
     let omit = request.omit;
-    if replays && blames(HISTORY) {
+    if !omit.max_tokens && blames(&["max_completion_tokens"]) {
+        Some(Omit { max_tokens: true, ..omit })
+    } else if replays && blames(HISTORY) {
         Some(Omit { native: true, ..omit })
     } else if request.effort().is_some() && blames(EFFORT) {
         Some(Omit { effort: true, ..omit })

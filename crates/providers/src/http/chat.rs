@@ -4,7 +4,8 @@ use depute_protocol::{FailureClass, Message, ToolCall, Turn, Usage};
 use serde_json::{Map, Value, json};
 
 use super::Flavor;
-use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said, append, list, text};
+use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said, append};
+use crate::json::{list, text};
 use crate::{Call, Failure};
 
 pub(super) struct Chat;
@@ -60,10 +61,9 @@ fn write_options(request: &Request<'_>, body: &mut Body) {
     if !request.omit.extras {
         body.field("stream_options", json!({ "include_usage": true }));
     }
-    match (request.limit, flavor) {
-        (None, _) => {}
-        (Some(limit), Flavor::Openai) => body.field("max_completion_tokens", limit),
-        (Some(limit), _) => body.field("max_tokens", limit),
+    if let Some(limit) = request.limit(None) {
+        let is_renamed = flavor == Flavor::Openai || request.omit.max_tokens;
+        body.field(if is_renamed { "max_completion_tokens" } else { "max_tokens" }, limit);
     }
     match (request.effort(), flavor) {
         (None, _) => {}
@@ -140,13 +140,16 @@ impl Decoder for ChatDecoder {
             wire::inclusive_usage(usage, "prompt_tokens", "completion_tokens").or(self.usage);
         self.cost_usd = usage["cost"].as_f64().filter(|cost| *cost >= 0.0).or(self.cost_usd);
         let choice = &event["choices"][0];
-        // A later chunk must not talk a cut into a clean stop.
-        if self.stop.is_none() && !text(&choice["finish_reason"]).is_empty() {
-            self.stop = Some(text(&choice["finish_reason"]).to_ascii_lowercase());
+        // Of several reasons, the first that is not a clean stop stands.
+        let reason = text(&choice["finish_reason"]);
+        if !reason.is_empty() && self.stop.as_deref().is_none_or(is_clean) {
+            self.stop = Some(reason.to_ascii_lowercase());
         }
         let delta = choice["delta"].as_object().or(choice["message"].as_object());
         for (name, value) in delta.into_iter().flatten() {
-            if value.is_null() || value == "" || name == "role" {
+            // Empty chunks keep a connection alive, and are no sign of a model at work.
+            let is_empty = value == "" || value.as_array().is_some_and(Vec::is_empty);
+            if value.is_null() || is_empty || name == "role" {
                 continue;
             }
             (call.progress)();
@@ -171,7 +174,7 @@ impl Decoder for ChatDecoder {
     fn finish(self: Box<Self>) -> Option<Result<Decoded, Failure>> {
         Some(match self.stop.as_deref()? {
             _ if !self.refusal.is_empty() => Err(wire::refused(&self.refusal)),
-            "stop" | "tool_calls" | "eos" | "end_turn" => Ok(self.into_turn()),
+            reason if is_clean(reason) => Ok(self.into_turn()),
             "length" | "model_length" => Err(wire::cut_off()),
             "content_filter" => Err(wire::refused("a content filter stopped the reply")),
             reason @ ("error" | "insufficient_system_resource") => {
@@ -180,6 +183,10 @@ impl Decoder for ChatDecoder {
             reason => Err(wire::unknown_stop(reason)),
         })
     }
+}
+
+fn is_clean(reason: &str) -> bool {
+    matches!(reason, "stop" | "tool_calls" | "eos" | "end_turn")
 }
 
 impl ChatDecoder {

@@ -8,6 +8,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use crate::json::error_status;
 use crate::{Failure, classify};
 
 /// No response came.
@@ -80,12 +81,19 @@ fn seconds(value: &str) -> Option<Duration> {
 /// The error in a body or an event that came with status 200, if it holds one.
 pub(super) fn inside(json: &Value) -> Option<Failure> {
     let holders = [json, &json["response"], &json["choices"][0]];
-    let holder = holders.into_iter().find(|it| !it["error"].is_null() || it["type"] == "error")?;
-    let code = holder["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+    holders.into_iter().find(|it| !it["error"].is_null() || it["type"] == "error").map(after_ok)
+}
+
+/// The data of an event that is named `error`, whatever its shape.
+pub(super) fn announced(data: &str) -> Failure {
+    after_ok(&serde_json::from_str(data).unwrap_or_else(|_| data.into()))
+}
+
+fn after_ok(holder: &Value) -> Failure {
     let said = describe(holder);
     // The request was accepted, so an error that says nothing more is the server's own.
-    let class = classify(code.filter(|code| (400..600).contains(code)), &said);
-    Some(Failure::new(class.unwrap_or(FailureClass::Overload), said))
+    let class = classify(error_status(&holder["error"]["code"]), &said);
+    Failure::new(class.unwrap_or(FailureClass::Overload), said)
 }
 
 /// An error's message, followed by the codes that tell its class.

@@ -5,7 +5,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::transport::Transport;
-use super::wire::{count, list, text};
+use crate::json::{count, list, text};
 use crate::{Failure, Served};
 
 pub(super) const OLLAMA_PORT: u16 = 11434;

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Flavor;
-use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said, list, text};
+use super::wire::{self, Body, Decoded, Decoder, Dialect, Request, Said};
+use crate::json::{list, text};
 use crate::{Call, Failure, model_facts};
 
 pub(super) struct Responses;
@@ -64,7 +65,7 @@ impl Dialect for Responses {
 
 fn write_options(request: &Request<'_>, body: &mut Body) {
     body.field("store", false);
-    if let Some(limit) = request.limit {
+    if let Some(limit) = request.limit(None) {
         body.field("max_output_tokens", limit);
     }
     if let Some(effort) = request.effort() {

@@ -55,6 +55,9 @@ async fn read_events<B: bytes::Buf + Send + 'static>(
     let mut events = Box::pin(SseByteStream::new(bounded));
     while let Some(event) = events.next().await {
         let data = match event {
+            Ok(event) if event.event.as_deref() == Some("error") => {
+                return Err(errors::announced(&event.data.unwrap_or_default()));
+            }
             Ok(event) => event.data.unwrap_or_default(),
             Err(sse_stream::Error::Body(error)) => match error.downcast::<Failure>() {
                 Ok(failure) if failure.class != FailureClass::CutOff => return Err(*failure),

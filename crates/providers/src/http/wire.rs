@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Flavor;
+use crate::json::count;
 use crate::{Call, Failure, estimate_prompt_tokens};
 
 /// One API's requests and replies.
@@ -54,6 +55,8 @@ pub(super) struct Omit {
     pub extras: bool,
     /// Reasoning and other native parts of earlier turns.
     pub native: bool,
+    /// `max_tokens`, in favour of its newer name.
+    pub max_tokens: bool,
 }
 
 /// A call, and how this server wants it put.
@@ -62,7 +65,7 @@ pub(super) struct Request<'a> {
     pub provider_id: &'a str,
     pub flavor: Flavor,
     /// The output limit, if config sets one.
-    pub limit: Option<u64>,
+    pub configured_limit: Option<u64>,
     pub omit: Omit,
     pub tag: &'static str,
 }
@@ -70,6 +73,11 @@ pub(super) struct Request<'a> {
 impl Request<'_> {
     pub fn effort(&self) -> Option<Effort> {
         self.call.effort.filter(|_| !self.omit.effort)
+    }
+
+    /// The output limit to send: the configured one or else `usual`, within what is paid for.
+    pub fn limit(&self, usual: Option<u64>) -> Option<u64> {
+        self.configured_limit.or(usual).into_iter().chain(self.call.paid_output_tokens).min()
     }
 
     /// Whether a later request will extend this one. Writing to a cache costs extra.
@@ -181,21 +189,6 @@ pub(super) fn tool_call(id: &str, name: &str, arguments: &str) -> ToolCall {
         name: name.to_owned(),
         arguments: if arguments.is_empty() { "{}" } else { arguments }.to_owned(),
     }
-}
-
-/// A string field, or nothing.
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A list field, or nothing.
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A token count. Its range is one that sums cannot overflow.
-pub(super) fn count(value: &Value) -> Option<u64> {
-    value.as_u64().filter(|count| u32::try_from(*count).is_ok())
 }
 
 /// Adds `piece` to a string field.

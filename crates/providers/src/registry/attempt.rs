@@ -6,21 +6,25 @@ use std::time::Duration;
 use depute_protocol::{Attempt, AttemptFailure, Effort, EventKind, FailureClass, Turn, Usage};
 use tokio::time::{Instant, sleep_until};
 
+use super::budget::Cap;
 use super::rank::Candidate;
 use super::{Registry, Request, explain};
 use crate::backend::turn_bytes;
 use crate::{Call, Failure, Reply, estimate_prompt_tokens, estimate_tokens, locked};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// Models that are told to think hard may do so in silence.
-const THINKING_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
+/// Models that are told to think hard may do so in silence, and some CLIs are silent to the end.
+const LONG_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
+/// How fast a slow but healthy model writes.
+const TOKENS_A_SECOND: u64 = 50;
 
-/// The time that an attempt may take.
+/// What an attempt may take.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub deadline: Option<Instant>,
     /// Whether another provider could use what is left of the time.
     pub has_fallback: bool,
+    pub cap: Option<Cap>,
 }
 
 /// The attempt's record, and its turn or its failure, whose message holds no key.
@@ -35,11 +39,18 @@ pub(super) async fn run(
 ) -> Result<Outcome, String> {
     let started = Instant::now();
     let progress = Mutex::default();
-    let mut flight =
-        Flight { registry, request, candidate, started, progress: &progress, has_landed: false };
+    let mut flight = Flight {
+        registry,
+        request,
+        candidate,
+        limits,
+        started,
+        progress: &progress,
+        has_landed: false,
+    };
     let (provider_id, model) = (candidate.entry.about.id.clone(), candidate.model.clone());
     (request.emit)(EventKind::AttemptStarted { provider_id, model });
-    let answer = flight.call(limits).await.and_then(|reply| flight.accept(reply));
+    let answer = flight.call().await.and_then(|reply| flight.accept(reply));
     flight.land(answer)
 }
 
@@ -54,13 +65,14 @@ struct Flight<'a> {
     registry: &'a Registry,
     request: Request<'a>,
     candidate: &'a Candidate<'a>,
+    limits: Limits,
     started: Instant,
     progress: &'a Mutex<Progress>,
     has_landed: bool,
 }
 
 impl Flight<'_> {
-    async fn call(&self, limits: Limits) -> Result<Reply, Failure> {
+    async fn call(&self) -> Result<Reply, Failure> {
         let Candidate { entry, model, facts, .. } = self.candidate;
         let progress = || locked(self.progress).last = Some(Instant::now());
         let emit = |event: EventKind| {
@@ -76,40 +88,56 @@ impl Flight<'_> {
             prompt: self.request.prompt,
             effort: self.request.route.effort.filter(accepts),
             max_output_tokens: facts.max_output,
+            paid_output_tokens: self.limits.cap.map(|cap| cap.tokens),
             context_window: facts.window,
             is_retry: self.request.route.is_retry,
             emit: &emit,
             progress: &progress,
         };
-        let thinks_hard = call.effort >= Some(Effort::High);
-        let usual = if thinks_hard { THINKING_IDLE_TIMEOUT } else { IDLE_TIMEOUT };
+        let may_be_silent = call.effort >= Some(Effort::High) || !entry.about.streams;
+        let usual = if may_be_silent { LONG_IDLE_TIMEOUT } else { IDLE_TIMEOUT };
         tokio::select! {
             biased;
             answer = entry.backend.call(call) => answer,
-            failure = self.watch(limits, entry.idle_timeout.unwrap_or(usual)) => Err(failure),
+            failure = self.watch(entry.idle_timeout.unwrap_or(usual)) => Err(failure),
         }
     }
 
-    /// Ends when time is up. Only silence is cut short for a fallback's sake: after half of the
-    /// time that was left when the model last showed progress, but never under a quarter of all.
-    async fn watch(&self, limits: Limits, idle_timeout: Duration) -> Failure {
+    /// Ends when time is up, or the model has been silent for too long.
+    async fn watch(&self, idle_timeout: Duration) -> Failure {
+        let deadline = self.limits.deadline;
         loop {
             let last = locked(self.progress).last.unwrap_or(self.started);
-            let shared = limits.deadline.filter(|_| limits.has_fallback);
-            let share = shared.map(|end| ((end - last) / 2).max((end - self.started) / 4));
-            let patience = share.map_or(idle_timeout, |share| share.min(idle_timeout));
-            let now = Instant::now();
-            let message = if limits.deadline.is_some_and(|deadline| now >= deadline) {
-                format!("no complete reply in {:.1} s", (now - self.started).as_secs_f64())
-            } else if now >= last + patience {
-                format!("silent for {:.1} s", patience.as_secs_f64())
-            } else {
-                let end = last + patience;
-                sleep_until(limits.deadline.map_or(end, |deadline| deadline.min(end))).await;
-                continue;
-            };
-            return Failure::new(FailureClass::Timeout, message);
+            let patience = self.share(last).map_or(idle_timeout, |share| share.min(idle_timeout));
+            let (now, end) = (Instant::now(), last + patience);
+            if deadline.is_some_and(|deadline| now >= deadline) {
+                let seconds = (now - self.started).as_secs_f64();
+                let message = format!("no complete reply in {seconds:.1} s");
+                return Failure::new(FailureClass::Timeout, message);
+            }
+            if now >= end {
+                let message = format!("silent for {:.1} s", patience.as_secs_f64());
+                let id = &self.candidate.entry.about.id;
+                let remedy = format!("try again, or raise `idle_timeout` under [providers.{id}]");
+                let remedy = (patience == idle_timeout).then_some(remedy);
+                return Failure { remedy, ..Failure::new(FailureClass::Timeout, message) };
+            }
+            sleep_until(deadline.map_or(end, |deadline| deadline.min(end))).await;
         }
+    }
+
+    /// How long a silence since `last` may be, where a fallback needs time too: half of what was
+    /// left then, but never under a quarter of all. A provider that shows nothing while it writes
+    /// gets the time to write as much as it was sent, up to three quarters.
+    fn share(&self, last: Instant) -> Option<Duration> {
+        let end = self.limits.deadline.filter(|_| self.limits.has_fallback)?;
+        let (left, all) = (end - last, end - self.started);
+        let share = (left / 2).max(all / 4);
+        if self.candidate.entry.about.streams {
+            return Some(share);
+        }
+        let writing = estimate_prompt_tokens(self.request.prompt) / TOKENS_A_SECOND;
+        Some(share.max(Duration::from_secs(writing).min(left * 3 / 4)))
     }
 
     /// With tools on offer, a model may have nothing more to say. Without, its text is the result.
@@ -168,6 +196,12 @@ impl Flight<'_> {
             Ok(reply) => reply.usage.unwrap_or_else(|| self.estimate(turn_bytes(&reply.turn))),
             Err(failure) => self.usage_of(failure),
         };
+        if let (Err(failure), Some(cap)) = (&mut answer, self.limits.cap)
+            && cap.has_cut(failure, usage)
+        {
+            failure.message = format!("the budget paid for {} tokens of the reply", cap.tokens);
+            failure.remedy = Some("ask for less at once, or raise the limit under [budget]".into());
+        }
         let reply = answer.as_ref().ok();
         let unused = (reply.is_none() && usage == Usage::default()).then_some(0.0);
         let attempt = Attempt {
@@ -175,7 +209,7 @@ impl Flight<'_> {
             provider: entry.about.name.clone(),
             model: reply.and_then(|reply| reply.model.clone()).unwrap_or_else(|| model.clone()),
             tier: self.request.route.tier,
-            billing: entry.about.billing,
+            billing: self.candidate.billing(),
             usage,
             cost_usd: reply.and_then(|reply| reply.cost_usd).or(facts.cost(usage)).or(unused),
             high_tier_cost_usd: self.registry.high_tier_cost(entry, usage),

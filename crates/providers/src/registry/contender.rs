@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use depute_protocol::FailureClass;
+use depute_protocol::{FailureClass, Rest};
 use tokio::time::Instant;
 
 use super::explain::{self, Setback};
 use super::health::is_lockout;
 use super::rank::Candidate;
-use crate::{Failure, Rest};
+use crate::Failure;
 
 pub(super) struct Contender<'a> {
     pub candidate: Candidate<'a>,

@@ -6,14 +6,15 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use depute_protocol::{Billing, FailureClass, Tier};
+use depute_protocol::{Billing, FailureClass, Rest, Tier};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::health::Health;
+use crate::catalog::unaliased;
 use crate::{
     Availability, Backend, Description, Environment, Failure, Kind, ModelFacts, Price, Provider,
-    ProviderSettings, Rest, Served, Settings, model_facts,
+    ProviderSettings, Served, Settings, model_facts,
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,6 +35,8 @@ pub(super) struct Entry {
     pub rest_key: String,
     pub idle_timeout: Option<Duration>,
     prices: BTreeMap<String, Price>,
+    /// Whether a model that has no price in config is free too.
+    is_all_free: bool,
     max_output_tokens: Option<u64>,
     probes: Mutex<BTreeMap<Option<String>, Probed>>,
 }
@@ -48,6 +51,7 @@ impl Entry {
         if about.probed && !is_configured && about.availability.is_on() {
             about.availability = Availability::On("used if it is running".to_owned());
         }
+        let is_all_free = own.billing.unwrap_or(about.billing) == Billing::Free;
         overlay(&mut about, own);
 
         let mut digest = DefaultHasher::new();
@@ -62,6 +66,7 @@ impl Entry {
             rest_key: format!("{}#{:04x}", about.id, digest.finish() as u16),
             idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
             prices: own.prices.clone(),
+            is_all_free,
             max_output_tokens: own.max_output_tokens.map(NonZeroU64::get),
             probes: Mutex::default(),
             about,
@@ -84,11 +89,11 @@ impl Entry {
     pub fn facts(&self, model: &str) -> ModelFacts {
         // A local model that shares a hosted one's name shares neither its price nor its window.
         let is_local = self.about.probed || self.about.kind == Kind::Embedded;
-        let known = if is_local { None } else { model_facts(model) };
+        let known = if is_local { None } else { model_facts(unaliased(&self.about.id, model)) };
         let mut facts = known.cloned().unwrap_or_default();
         if let Some(price) = self.prices.get(model) {
             (facts.price, facts.long) = (Some(*price), None);
-        } else if self.about.billing == Billing::Free {
+        } else if self.is_all_free {
             facts.price = Some(Price::FREE);
         }
         facts.window = self.about.context_window.or(facts.window);
@@ -137,6 +142,7 @@ fn overlay(about: &mut Description, own: &ProviderSettings) {
     }
     let mut served = Tier::ALL.iter().filter_map(|tier| about.models.get(*tier));
     let costs_nothing = !own.prices.is_empty()
+        && own.prices.values().all(Price::is_free)
         && served.all(|model| own.prices.get(model).is_some_and(Price::is_free));
     about.billing =
         own.billing.unwrap_or(if costs_nothing { Billing::Free } else { about.billing });

@@ -3,13 +3,13 @@
 use std::fmt::Write;
 use std::time::SystemTime;
 
-use depute_protocol::{FailureClass, RouteError, RouteErrorKind, Tier};
+use depute_protocol::{FailureClass, Rest, RouteError, RouteErrorKind, Tier};
 
 use super::entry::Entry;
 use super::health::is_lockout;
 use super::rank::{Candidate, tier_model};
 use super::{Registry, Request};
-use crate::{Availability, Failure, Kind, Rest};
+use crate::{Availability, Failure, Kind};
 
 /// One reason why one candidate did not answer.
 #[derive(Clone, PartialEq)]
@@ -66,6 +66,9 @@ pub(super) fn remedy(entry: &Entry, failure: &Failure) -> String {
             "send less, or raise the server's context length and set `context_window` under {table}"
         ),
         FailureClass::ContextTooLong => "send less, or use a larger context window".to_owned(),
+        FailureClass::CutOff if about.kind == Kind::Cli => {
+            "ask for less at once, as mode `blocks` does".to_owned()
+        }
         FailureClass::CutOff => format!(
             "ask for less at once, as mode `blocks` does, or raise `max_output_tokens` under {table}"
         ),
@@ -133,6 +136,9 @@ pub(super) fn nobody(registry: &Registry, request: Request<'_>) -> RouteError {
         let _ = write!(message, "\n  {}: {why}", about.id);
     }
     let _ = write!(message, "\n{}", ways_to_add(registry, route.tier));
+    if registry.discover && !needs_tools {
+        message.push_str("; or install the Copilot, Codex or Cursor CLI and log in");
+    }
     RouteError { kind: RouteErrorKind::NoCandidate, message }
 }
 

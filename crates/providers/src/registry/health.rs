@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use depute_protocol::FailureClass;
+use depute_protocol::{FailureClass, Rest};
 use tokio::time::Instant;
 
 use super::entry::Entry;
-use crate::{Failure, Rest, locked};
+use crate::{Failure, locked};
 
 /// Past this, `Retry-After` is not waited for: the provider rests instead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);

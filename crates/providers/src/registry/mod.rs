@@ -1,6 +1,7 @@
 //! The providers together: who may serve a request, in what order, and what happens on failure.
 
 mod attempt;
+mod budget;
 mod contender;
 mod entry;
 mod explain;
@@ -8,7 +9,6 @@ mod health;
 mod rank;
 mod report;
 mod router;
-mod secrets;
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use depute_protocol::{Completion, EventKind, Prompt, Route, RouteError, TaskKey}
 
 use self::entry::Entry;
 pub use self::report::{Check, Choice, ProviderReport, Report};
-use self::secrets::Secrets;
+use crate::secrets::Secrets;
 use crate::{Accounts, Environment, Provider, Settings, SettingsError, cli};
 
 /// Ranks providers by cost, calls them and falls back.
@@ -61,14 +61,18 @@ impl Registry {
         settings.validate()?;
         let entries: Vec<_> =
             providers.into_iter().map(|it| Entry::new(it, settings, environment)).collect();
-        let is_unknown = |id: &&String| entries.iter().all(|entry| entry.about.id != **id);
-        if let Some(id) = settings.providers.keys().find(is_unknown) {
-            let problem =
-                "is not a built-in provider, so it needs `api` and `base_url`, or `command`";
-            return Err(SettingsError::new(id, problem));
+        for (id, own) in &settings.providers {
+            let problem = match entries.iter().find(|entry| entry.about.id == *id) {
+                Some(entry) => own.misplaced_key(entry.about.kind),
+                None => Some(
+                    "is not a built-in provider, so it needs `api` and `base_url`, or `command`",
+                ),
+            };
+            problem.map_or(Ok(()), |problem| Err(SettingsError::new(id, problem)))?;
         }
+        let named = entries.iter().flat_map(|entry| &entry.about.key_variables);
         Ok(Self {
-            secrets: Secrets::new(settings, &entries, environment),
+            secrets: Secrets::new(settings, named, environment),
             entries,
             accounts,
             discover: settings.discover,
@@ -82,7 +86,8 @@ impl Registry {
     /// Sends every route that names no other provider to this model.
     #[must_use]
     pub fn pinned(self, provider_id: &str, model: &str) -> Self {
-        Self { pin: Some(Pin { provider_id: provider_id.into(), model: model.into() }), ..self }
+        let pin = Pin { provider_id: self.id_of(provider_id).into(), model: model.into() };
+        Self { pin: Some(pin), ..self }
     }
 
     /// Lets the embedded provider serve the low tier when no other provider is even installed.
@@ -100,7 +105,17 @@ impl Registry {
         router::complete(self, request).await
     }
 
-    fn find(&self, id: &str) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.about.id.eq_ignore_ascii_case(id))
+    /// The id of the provider that a user means by `name`, or `name` itself if there is none.
+    pub fn id_of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.find(name).map_or(name, |entry| &entry.about.id)
+    }
+
+    /// Finds a provider by its id or, as in `github-copilot`, by its name for people.
+    fn find(&self, name: &str) -> Option<&Entry> {
+        let slug = |text: &str| text.to_lowercase().replace(' ', "-");
+        let entries = || self.entries.iter();
+        (entries().find(|entry| entry.about.id == name))
+            .or_else(|| entries().find(|entry| slug(&entry.about.id) == slug(name)))
+            .or_else(|| entries().find(|entry| slug(&entry.about.name) == slug(name)))
     }
 }

@@ -29,6 +29,14 @@ impl Candidate<'_> {
         self.facts.cost(Usage { output_tokens, ..expected })
     }
 
+    /// A model whose price is zero is free, whatever its provider's other models cost.
+    pub fn billing(&self) -> Billing {
+        match self.entry.about.billing {
+            Billing::Metered if self.facts.price.is_some_and(|it| it.is_free()) => Billing::Free,
+            billing => billing,
+        }
+    }
+
     /// Whether nobody asked for it, so that its absence is not worth a word.
     pub fn is_guess(&self) -> bool {
         self.entry.about.probed && !self.is_named && !self.entry.is_configured
@@ -87,7 +95,8 @@ impl Registry {
     ) -> Result<Vec<Candidate<'_>>, RouteError> {
         let pin = self.pin.as_ref();
         if let Some(id) = route.provider_id.as_ref().or(pin.map(|pin| &pin.provider_id)) {
-            let pinned = pin.filter(|pin| pin.provider_id.eq_ignore_ascii_case(id));
+            let id = self.id_of(id);
+            let pinned = pin.filter(|pin| pin.provider_id == id);
             let own = route.model.as_ref().filter(|_| route.provider_id.is_some());
             let model = own.or(pinned.map(|pin| &pin.model));
             return Ok(vec![self.named(id, model.map(String::as_str), route, needs_tools)?]);
@@ -112,9 +121,9 @@ impl Registry {
             // Costs are never negative, so their bits sort as they do. Unknown is dearest.
             let cost = candidate.estimated_cost(expected).map_or(u64::MAX, |it| it.abs().to_bits());
             let is_first = route.first.as_ref() == Some(&about.id);
-            let class = if prefer_free { about.billing } else { Billing::Free };
+            let class = if prefer_free { candidate.billing() } else { Billing::Free };
             let ties =
-                (about.billing, about.kind == Kind::Embedded, !candidate.entry.is_configured);
+                (candidate.billing(), about.kind == Kind::Embedded, !candidate.entry.is_configured);
             (!is_first, *is_usual, class, cost, ties)
         });
         Ok(ranked.into_iter().map(|(_, candidate)| candidate).collect())

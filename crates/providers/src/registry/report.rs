@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use depute_protocol::{Billing, FailureClass, Message, Prompt, Route, Tier, Usage};
+use depute_protocol::{Billing, FailureClass, Message, Prompt, Rest, Route, Tier, Usage};
 use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -12,7 +12,7 @@ use super::attempt::{self, Limits};
 use super::entry::Entry;
 use super::rank::{Candidate, expected_usage, tier_model};
 use super::{Registry, Request, explain, health};
-use crate::{Availability, Failure, Kind, Price, Rest};
+use crate::{Availability, Failure, Kind, Price};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(45);
 /// The request that the order is shown for.
@@ -148,7 +148,7 @@ impl Registry {
             return report;
         }
         let pin = self.pin.as_ref();
-        if pin.is_some_and(|pin| !pin.provider_id.eq_ignore_ascii_case(&about.id)) {
+        if pin.is_some_and(|pin| pin.provider_id != about.id) {
             report.detect_reason = "`--model` names another provider".to_owned();
             return report;
         }
@@ -191,11 +191,14 @@ impl Registry {
         let prompt = Prompt { system: "", messages: &messages, tools: &[] };
         let request = Request { task: None, route, prompt, emit: &|_| {} };
         let entry = candidate.entry;
+        if self.is_nested {
+            return Check { ok: false, detail: explain::nested().message };
+        }
         let call = async {
             entry.backend.prepare(&candidate.model, request.emit).await?;
             candidate.check_fit(prompt, expected_usage(prompt).input_tokens)?;
             let deadline = Some(Instant::now() + CHECK_TIMEOUT);
-            let limits = Limits { deadline, has_fallback: false };
+            let limits = Limits { deadline, has_fallback: false, cap: None };
             let (attempt, answer) = attempt::run(self, request, candidate, limits)
                 .await
                 .map_err(|message| Failure::new(FailureClass::BadRequest, message))?;
@@ -235,8 +238,11 @@ impl Registry {
                 None => ", price unknown".to_owned(),
             };
             let is_resting = candidate.entry.rest_among(rests).is_some();
-            let why =
-                format!("{}{price}{}", about.billing, if is_resting { ", resting" } else { "" });
+            let why = format!(
+                "{}{price}{}",
+                candidate.billing(),
+                if is_resting { ", resting" } else { "" }
+            );
             choices.push((
                 is_resting,
                 Choice { provider_id: about.id.clone(), model: candidate.model, why },

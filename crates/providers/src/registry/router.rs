@@ -8,7 +8,7 @@ use super::attempt::{self, Limits};
 use super::contender::{Contender, Standing};
 use super::explain::{self, Setback};
 use super::rank::expected_usage;
-use super::{Registry, Request, health};
+use super::{Registry, Request, budget, health};
 use crate::{Failure, Kind};
 
 pub(super) async fn complete(
@@ -25,6 +25,7 @@ pub(super) async fn complete(
         contenders: candidates.into_iter().map(Contender::new).collect(),
         started,
         deadline: request.route.timeout.and_then(|timeout| started.checked_add(timeout)),
+        cut_at: 0,
     };
     while let Some((at, _slot)) = routing.next().await {
         if let Some(completion) = routing.attempt(at).await? {
@@ -41,8 +42,10 @@ struct Routing<'a> {
     expected: Usage,
     contenders: Vec<Contender<'a>>,
     started: Instant,
-    /// Moves back by the time spent queueing or fetching a model.
+    /// Moves back by the time spent queueing, looking for a local server or fetching a model.
     deadline: Option<Instant>,
+    /// The tokens at which the budget's cap last cut a reply, or 0.
+    cut_at: u64,
 }
 
 impl<'a> Routing<'a> {
@@ -68,7 +71,7 @@ impl<'a> Routing<'a> {
             if let Some(slot) = slot.or_else(|| slots.try_acquire().ok()) {
                 return Some((at, slot));
             }
-            queued = Some((at, self.off_the_clock(slots.acquire()).await.ok()?));
+            queued = Some((at, off_the_clock(&mut self.deadline, slots.acquire()).await.ok()?));
         }
         None
     }
@@ -99,10 +102,11 @@ impl<'a> Routing<'a> {
         }
         let (request, expected) = (self.request, self.expected);
         let model = self.contenders[at].candidate.model.clone();
-        let prepared = self.off_the_clock(entry.backend.prepare(&model, request.emit)).await;
+        let prepared =
+            off_the_clock(&mut self.deadline, entry.backend.prepare(&model, request.emit)).await;
         let contender = &mut self.contenders[at];
         let candidate = &mut contender.candidate;
-        let located = candidate.locate().await;
+        let located = off_the_clock(&mut self.deadline, candidate.locate()).await;
         let is_absent = located.is_err() && candidate.is_guess();
         let fits = candidate.check_fit(request.prompt, expected.input_tokens);
         contender.is_vetted = true;
@@ -115,25 +119,36 @@ impl<'a> Routing<'a> {
     }
 
     async fn attempt(&mut self, at: usize) -> Result<Option<Completion>, RouteError> {
-        let accounts = &self.registry.accounts;
+        let accounts = &*self.registry.accounts;
         let candidate = &self.contenders[at].candidate;
         let entry = candidate.entry;
-        let reserve = |task| accounts.reserve(task, candidate.estimated_cost(self.expected));
-        // A cheaper provider may still be within the budget.
-        if let Err(refusal) = self.request.task.map_or(Ok(()), reserve) {
-            let setback = Setback::over_budget(candidate, refusal);
-            self.contenders[at].setbacks.push(setback);
-            self.contenders[at].is_out = true;
-            return Ok(None);
-        }
-        let limits = Limits { deadline: self.deadline, has_fallback: self.has_fallback(at) };
+        let reserving = budget::reserve(accounts, self.request, candidate, self.cut_at);
+        let cap = match off_the_clock(&mut self.deadline, reserving).await {
+            Ok(cap) => cap,
+            // A cheaper provider may still be within the budget.
+            Err(refusal) => {
+                let setback = Setback::over_budget(candidate, refusal.to_string());
+                self.contenders[at].setbacks.push(setback);
+                self.contenders[at].is_out = true;
+                return Ok(None);
+            }
+        };
+        let limits = Limits { deadline: self.deadline, has_fallback: self.has_fallback(at), cap };
         let (attempt, answer) = attempt::run(self.registry, self.request, candidate, limits)
             .await
             .map_err(|message| RouteError { kind: RouteErrorKind::Budget, message })?;
         let turn = match answer {
             Ok(turn) => turn,
             Err(failure) => {
-                self.take_failure(at, &failure);
+                match cap.filter(|cap| cap.has_cut(&failure, attempt.usage)) {
+                    // The provider is not at fault, and keeps its turn if more can be reserved.
+                    Some(cap) => {
+                        self.cut_at = cap.tokens;
+                        let setback = Setback::of(candidate, &failure);
+                        self.contenders[at].setbacks.push(setback);
+                    }
+                    None => self.take_failure(at, &failure),
+                }
                 return Ok(None);
             }
         };
@@ -179,13 +194,6 @@ impl<'a> Routing<'a> {
         }
     }
 
-    async fn off_the_clock<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let began = Instant::now();
-        let result = work.await;
-        self.deadline = self.deadline.map(|deadline| deadline + began.elapsed());
-        result
-    }
-
     fn is_late(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -197,4 +205,11 @@ impl<'a> Routing<'a> {
         }
         explain::failed(self.registry, &setbacks, self.is_late())
     }
+}
+
+async fn off_the_clock<T>(deadline: &mut Option<Instant>, work: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let result = work.await;
+    *deadline = deadline.map(|deadline| deadline + began.elapsed());
+    result
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use depute_protocol::FailureClass::*;
-use depute_protocol::{EventKind, Message};
+use depute_protocol::{Effort, EventKind, Message, Route};
 use depute_providers::{Accounts, Environment, NoAccounts, Registry, Settings, classify, http};
 use depute_testkit::{ModelServer, Reply};
 use serde_json::json;
@@ -141,7 +141,6 @@ async fn dropping_the_request_closes_the_connection_and_settles_the_accounts() {
     }
     assert_eq!(rig.trail(), ["p:cancelled"]);
     assert!(rig.attempts()[0].usage.output_tokens > 0);
-    assert_eq!(*rig.books.open_reservations.lock().unwrap(), 0);
     assert!(matches!(rig.events.lock().unwrap().last(), Some(EventKind::AttemptFinished(_))));
     depute_testkit::wait_until("the connection closes", || server.in_flight() == 0);
 }
@@ -156,6 +155,7 @@ fn a_mistake_in_config_is_named_and_no_key_is_repeated() {
         "[providers.openai]\napi_key_env = 'sk-made-up'",
         "[providers.openai]\nprices.m = { input = -1, output = nan }",
         "[providers.'a/b']",
+        "[providers.openai]\nargs = ['--fast']",
     ];
     let messages = mistakes.map(|text| {
         let (settings, environment): (Settings, _) =
@@ -166,4 +166,51 @@ fn a_mistake_in_config_is_named_and_no_key_is_repeated() {
         registry.err().unwrap().to_string()
     });
     insta::assert_snapshot!(messages.join("\n"));
+}
+
+#[tokio::test]
+async fn an_effort_that_is_rejected_does_not_rule_out_the_others() {
+    let server = ModelServer::new(|request| match request.effort() {
+        Some("max") => Reply::status(400).body("unsupported effort"),
+        _ => Reply::text("ok"),
+    });
+    let rig = Rig::over("openai-chat", &server, "");
+    for effort in [Effort::Max, Effort::Max, Effort::Low] {
+        rig.say(&Route { effort: Some(effort), ..Route::default() }, "hi").await.unwrap();
+    }
+    let requests = server.requests();
+    let sent: Vec<_> = requests.iter().map(|it| it.effort()).collect();
+    assert_eq!(sent, [Some("max"), None, None, Some("low")]);
+}
+
+#[tokio::test]
+async fn a_key_in_an_address_or_a_numbered_variable_is_hidden_too() {
+    let server = ModelServer::always(Reply::status(400).body("made-up-one made-up-two"));
+    let variables = [
+        ("TEST_KEY", KEY),
+        ("SPARE_KEY_2", "made-up-one"),
+        ("HTTPS_PROXY", "http://me:made-up-two@127.0.0.1:1"),
+    ];
+    let rig = Rig::new(&table("p", "openai-chat", &server, ""), &variables);
+    assert!(rig.ask().await.unwrap_err().message.contains("[key] [key]"));
+}
+
+#[tokio::test]
+async fn a_clean_stop_does_not_hide_a_failure_in_the_same_stream() {
+    let chunk = |reason| {
+        let choice = json!({ "delta": { "content": "half" }, "finish_reason": reason });
+        format!("data: {}\n\n", json!({ "choices": [choice] }))
+    };
+    for (body, class) in [
+        (format!("event: error\ndata: {{\"message\":\"oops\"}}\n\n{}", chunk("stop")), Overload),
+        (format!("event: error\ndata: rate limit\n\n{}", chunk("stop")), RateLimit),
+        (chunk("stop") + &chunk("length"), CutOff),
+        (chunk("length") + &chunk("stop"), CutOff),
+    ] {
+        let head = "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n";
+        let server = ModelServer::always(Reply::raw(format!("{head}{body}")));
+        let rig = with_spare("openai-chat", &server);
+        rig.ask().await.unwrap();
+        assert_eq!(rig.trail(), [format!("p:{class}"), "spare".into()], "{body}");
+    }
 }

@@ -115,7 +115,9 @@ async fn with_nobody_to_fall_back_on_a_provider_has_all_the_time() {
         Arc::default(),
     );
     let (answer, seconds) = clocked(rig.ask()).await;
-    assert!(answer.unwrap_err().message.contains("silent for 7.0 s (2 times)") && seconds == 14);
+    let said = answer.unwrap_err().message;
+    assert!(said.contains("silent for 7.0 s (2 times)") && seconds == 14);
+    assert!(said.contains("raise `idle_timeout`"), "{said}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,19 +147,19 @@ async fn a_wave_meets_a_hung_provider_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_budget_rules_a_provider_out_before_it_is_called() {
-    let prices = "prefer_free = true\nproviders.a.billing = 'subscription'\n\
-                  providers.a.prices.m = { input = 900, output = 900 }\n\
-                  providers.b.prices.m = { input = 1, output = 1 }";
-    for (limit, trail) in [(0.01, &["b"][..]), (0.0, &[])] {
-        let books = Arc::new(Books { limit_usd: Some(limit), ..Books::default() });
-        let rig = Rig::build(
-            prices,
-            &[],
-            vec![fake("a", [Act::Answer]), fake("b", [Act::Answer])],
-            books,
-        );
-        assert!(rig.ask().await.err().is_none_or(|error| error.kind == RouteErrorKind::Budget));
+async fn a_provider_that_writes_in_silence_gets_the_time_for_a_long_reply() {
+    for (timeout, prompt_bytes, act, has_spare, trail, seconds) in [
+        (120, 10, Act::Hang, true, &["a:timeout", "b"][..], 60),
+        (120, 20_000, Act::Think(80), true, &["a"], 80),
+        (120, 20_000, Act::Hang, true, &["a:timeout", "b"], 90),
+        (600, 10, Act::Think(500), false, &["a"], 500),
+    ] {
+        let mut fakes = vec![fake("a", [act])];
+        fakes[0].description.streams = false;
+        fakes.extend(has_spare.then(|| fake("b", [Act::Answer])));
+        let rig = Rig::of(fakes);
+        let (_, took) = clocked(rig.say(&within(timeout), &"x".repeat(prompt_bytes))).await;
         assert_eq!(rig.trail(), trail);
+        assert_eq!(took, seconds);
     }
 }

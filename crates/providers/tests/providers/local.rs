@@ -7,7 +7,7 @@ use depute_testkit::{ModelServer, Reply, Usage};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Act, Rig, fake};
+use crate::support::{Act, Rig, fake, within};
 
 fn ollama(reply: Reply, loaded_window: Option<u64>) -> ModelServer {
     let server = ModelServer::always(reply);
@@ -125,4 +125,13 @@ async fn a_window_that_proves_smaller_than_assumed_voids_the_reply() {
     });
     rig.say(&Route::default(), &"plain words ".repeat(800)).await.unwrap_err();
     assert_eq!(rig.trail(), ["ollama:context_too_long"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_port_that_never_answers_takes_none_of_the_timeout() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = silent.local_addr().unwrap().to_string();
+    let fakes = vec![fake("a", [Act::Think(1)])];
+    let rig = Rig::build("[providers.ollama]", &[("OLLAMA_HOST", &host)], fakes, Arc::default());
+    assert_eq!(rig.say(&within(2), "hi").await.unwrap().attempt.provider_id, "a");
 }

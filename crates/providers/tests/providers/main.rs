@@ -1,5 +1,6 @@
 //! The registry through its public interface: over loopback HTTP, and on a paused clock.
 
+mod budget;
 mod dialects;
 mod failures;
 mod fallback;

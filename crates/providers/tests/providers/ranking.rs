@@ -56,6 +56,36 @@ async fn the_order_follows_billing_then_this_requests_cost() {
 }
 
 #[tokio::test]
+async fn a_price_belongs_to_one_model_of_one_provider() {
+    let config = "providers.plan.billing = 'subscription'
+        [providers.mixed]
+        models.high = 'big'
+        prices = { m = { input = 0, output = 0 }, big = { input = 1, output = 1 } }
+        [providers.gift]
+        models.low = 'f'
+        prices.f = { input = 0, output = 0 }";
+    let fakes = ["plan", "mixed", "gift"].map(|id| fake(id, [Act::Answer]));
+    let rig = Rig::build(config, &[], fakes.into(), Arc::default());
+    let first = rig.ask().await.unwrap().attempt;
+    assert_eq!((&*first.provider_id, first.billing), ("mixed", Billing::Free));
+    // The first is a short name that only the Gemini CLI takes.
+    for (id, model) in [("mixed", "pro"), ("gift", "unlisted")] {
+        let route = Route { model: Some(model.into()), ..named(id) };
+        assert_eq!(rig.say(&route, "hi").await.unwrap().attempt.cost_usd, None, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_is_found_by_its_name_too() {
+    let mut copilot = fake("copilot", [Act::Answer]);
+    copilot.description.name = "GitHub Copilot".into();
+    let rig = Rig::of(vec![copilot]).with(|it| it.pinned("COPILOT", "x"));
+    for name in ["Copilot", "github-copilot", "GitHub Copilot"] {
+        assert_eq!(rig.say(&named(name), "hi").await.unwrap().attempt.model, "x");
+    }
+}
+
+#[tokio::test]
 async fn cost_is_the_providers_counts_at_the_configured_prices() {
     let usage = Usage { input: 3_000_000, cached: 1_000_000, output: 500_000 };
     for api in crate::support::APIS {
@@ -155,4 +185,6 @@ async fn a_depute_under_another_deputes_cli_calls_nobody() {
     let rig =
         Rig::build("", &[("DEPUTE_DEPTH", "1")], vec![fake("a", [Act::Answer])], Arc::default());
     assert!(rig.ask().await.unwrap_err().message.contains("DEPUTE_DEPTH"));
+    let report = rig.registry.report(true).await;
+    assert!(report.providers[0].check.as_ref().unwrap().detail.contains("DEPUTE_DEPTH"));
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use depute_protocol::{
-    Attempt, Billing, Completion, EventKind, FailureClass, Message, Prompt, Route, RouteError,
-    TaskKey, ToolSpec,
+    Attempt, Billing, BudgetError, Completion, EventKind, FailureClass, Message, Prompt, Quote,
+    Rest, Route, RouteError, TaskKey, ToolSpec,
 };
 use depute_providers::{
     Accounts, Backend, Call, Description, Environment, Failure, Kind, NoAccounts, Provider,
-    Registry, Reply, Request, Rest, Settings, TierModels, http,
+    Registry, Reply, Request, Settings, TierModels, http,
 };
 use depute_testkit::ModelServer;
 use serde_json::{Value, json};
@@ -24,23 +24,32 @@ pub type Answer = Result<Completion, RouteError>;
 /// Accounts that keep what they are told.
 #[derive(Default)]
 pub struct Books {
+    /// The most that any one call is granted.
     pub limit_usd: Option<f64>,
-    pub open_reservations: Mutex<i32>,
+    /// Until then, other calls hold the whole budget.
+    pub held_until: Option<Instant>,
     pub attempts: Mutex<Vec<Attempt>>,
     pub rests: NoAccounts,
 }
 
 impl Accounts for Books {
-    fn reserve(&self, _: TaskKey, usd: Option<f64>) -> Result<(), String> {
-        if self.limit_usd.is_some_and(|limit| usd.is_none_or(|usd| usd > limit)) {
-            return Err("over the limit".into());
+    fn has_budget(&self) -> bool {
+        self.limit_usd.is_some()
+    }
+
+    fn reserve(&self, _: TaskKey, quote: Option<Quote>) -> Result<f64, BudgetError> {
+        let (key, limit_usd) = ("per_task_usd", self.limit_usd.unwrap());
+        let needed_usd = quote.ok_or(BudgetError::UnknownPrice)?.least_usd;
+        if needed_usd > limit_usd {
+            return Err(BudgetError::Exceeded { key, limit_usd, spent_usd: 0.0, needed_usd });
         }
-        *self.open_reservations.lock().unwrap() += 1;
-        Ok(())
+        if self.held_until.is_some_and(|until| Instant::now() < until) {
+            return Err(BudgetError::Held { key, held_usd: 1.0, left_usd: 1.0 });
+        }
+        Ok(limit_usd)
     }
 
     fn record(&self, _: TaskKey, attempt: &Attempt) -> Result<(), String> {
-        *self.open_reservations.lock().unwrap() -= 1;
         self.attempts.lock().unwrap().push(attempt.clone());
         Ok(())
     }

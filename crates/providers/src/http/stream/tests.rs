@@ -27,17 +27,22 @@ fn complete_recordings() -> impl Iterator<Item = (&'static dyn Dialect, Bytes)> 
     })
 }
 
-async fn decode(dialect: &dyn Dialect, chunks: Vec<Bytes>) -> (Outcome, Option<Usage>) {
-    let call = Call {
+fn call() -> Call<'static> {
+    Call {
         model: "m",
         prompt: Prompt { system: "", messages: &[], tools: &[] },
         effort: None,
         is_retry: false,
         max_output_tokens: None,
+        paid_output_tokens: None,
         context_window: None,
         emit: &|_| {},
         progress: &|| {},
-    };
+    }
+}
+
+async fn decode(dialect: &dyn Dialect, chunks: Vec<Bytes>) -> (Outcome, Option<Usage>) {
+    let call = call();
     let mut decoder = dialect.decoder();
     let end = read_events(stream::iter(chunks).map(Ok), decoder.as_mut(), &call).await;
     let usage = decoder.usage();
@@ -148,4 +153,11 @@ proptest! {
         let (outcome, _) = runtime.block_on(decode(dialect, vec![body.into()]));
         prop_assert_ne!(outcome, Err(FailureClass::NotLoggedIn));
     }
+}
+
+#[tokio::test]
+async fn an_empty_chunk_is_no_progress() {
+    let call = Call { progress: &|| panic!("it showed progress"), ..call() };
+    let event = br#"{"choices":[{"delta":{"content":"","tool_calls":[]}}]}"#;
+    assert_eq!(take(event, Chat.decoder().as_mut(), &call), Ok(false));
 }
