@@ -28,9 +28,28 @@ pub(crate) fn trace(path: &Path) -> (PathBuf, Vec<PathBuf>) {
             }
         }
     }
+    if is_direct(path) {
+        return (path.components().collect(), Vec::new());
+    }
     let (mut real, mut links) = (PathBuf::new(), Vec::new());
     follow(path, &mut real, &mut links);
     (real, links)
+}
+
+/// Whether `path` is known to hold no symlink and no `..`. This asks the kernel once, not for
+/// each component.
+#[cfg(target_os = "linux")]
+fn is_direct(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let open = || openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    path.components().all(|component| component != Component::ParentDir)
+        && matches!(open(), Ok(_) | Err(rustix::io::Errno::NOENT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_direct(_: &Path) -> bool {
+    false
 }
 
 pub(crate) fn real(path: &Path) -> PathBuf {
@@ -76,4 +95,30 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         unlock_tree(path);
         fs::remove_dir_all(path)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_found_wherever_they_are_and_wherever_they_lead() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        fs::create_dir(top.join("d")).unwrap();
+        symlink("d", top.join("link")).unwrap();
+        symlink("d/missing", top.join("dangling")).unwrap();
+        for (path, real, link) in [
+            ("d/./missing/a", "d/missing/a", None),
+            ("link", "d", Some("link")),
+            ("link/missing", "d/missing", Some("link")),
+            ("dangling", "d/missing", Some("dangling")),
+            ("missing/../link", "d", Some("link")),
+        ] {
+            let links = Vec::from_iter(link.map(|link| top.join(link)));
+            assert_eq!(trace(&top.join(path)), (top.join(real), links), "{path}");
+        }
+    }
 }

@@ -87,6 +87,9 @@ pub struct Sandbox {
     is_off: bool,
 }
 
+/// A way to start a supervisor.
+type Launch = fn(&Launcher) -> io::Result<Supervisor>;
+
 /// A supervisor that is ready for jobs.
 pub(crate) struct Started {
     pub supervisor: Supervisor,
@@ -121,7 +124,7 @@ impl Sandbox {
 
     /// Sets up a sandbox on the workspace itself. This blocks for a few milliseconds.
     pub fn open(&self, confinement: Confinement) -> Result<Shell, Error> {
-        let started = self.start(confinement)?;
+        let started = self.start(confinement, Supervisor::start)?;
         Ok(Shell::new(self.clone(), confinement, started, None))
     }
 
@@ -141,7 +144,7 @@ impl Sandbox {
         }
         plan.level = SandboxLevel::Full;
         plan.overlay = Some(scratch.path().to_owned());
-        let Ok(mut started) = self.attempt(&plan)? else { return Ok(None) };
+        let Ok(mut started) = self.attempt(&plan, Supervisor::start)? else { return Ok(None) };
         let upper = scratch.path().join("upper");
         let folder = started.copy.take();
         let shell = Shell::new(self.clone(), Confinement::Delegate, started, Some(scratch));
@@ -158,7 +161,8 @@ impl Sandbox {
         args: &[OsString],
         ready: impl FnOnce(&Enforcement),
     ) -> Result<Attached, Error> {
-        let Started { mut supervisor, enforcement, .. } = self.start(confinement)?;
+        let Started { mut supervisor, enforcement, .. } =
+            self.start(confinement, Supervisor::fork)?;
         ready(&enforcement);
         let signals = Signals::catch(ENDING)?;
         let job = self.job(program.into(), args.to_vec(), enforcement.level);
@@ -166,14 +170,15 @@ impl Sandbox {
         let ended =
             supervisor.ended_blocking(&signals).map_err(|error| Error::of_job(program, error));
         // At `full` the kernel clears everything away, and nothing is gained by waiting for it.
-        if enforcement.level != SandboxLevel::Full {
-            supervisor.close();
+        match enforcement.level {
+            SandboxLevel::Full => supervisor.abandon(),
+            _ => supervisor.close(),
         }
         ended.map(|ended| Attached { code: ended.code, reverted: ended.reverted.note() })
     }
 
     /// Tries each acceptable level, best first. Only a whole set-up shows whether one works.
-    pub(crate) fn start(&self, confinement: Confinement) -> Result<Started, Error> {
+    pub(crate) fn start(&self, confinement: Confinement, launch: Launch) -> Result<Started, Error> {
         let mut plan = self.plan(confinement)?;
         let needed = self.settings.min_level.max(SandboxLevel::Reduced);
         let mut reasons = Vec::new();
@@ -187,7 +192,7 @@ impl Sandbox {
         }
         for level in levels {
             plan.level = level;
-            match self.attempt(&plan)? {
+            match self.attempt(&plan, launch)? {
                 Ok(mut started) => {
                     started.enforcement.shortfall =
                         (!reasons.is_empty()).then(|| reasons.join(", and "));
@@ -200,8 +205,8 @@ impl Sandbox {
         Err(Error::Unavailable { needed, reason: reasons.join(", and ") })
     }
 
-    fn attempt(&self, plan: &Plan) -> io::Result<Result<Started, String>> {
-        let mut supervisor = Supervisor::start(&self.launcher)?;
+    fn attempt(&self, plan: &Plan, launch: Launch) -> io::Result<Result<Started, String>> {
+        let mut supervisor = launch(&self.launcher)?;
         let outcome = match supervisor.confine(plan) {
             // Another sandbox around this one may answer a forbidden call by killing the caller.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {

@@ -127,7 +127,8 @@ impl Shell {
 
     /// Replaces a supervisor that has been killed, but never with a weaker one.
     fn restart(&self) -> Result<Supervisor, Error> {
-        let started = (!self.is_copy).then(|| self.sandbox.start(self.confinement)).transpose()?;
+        let start = || self.sandbox.start(self.confinement, Supervisor::start);
+        let started = (!self.is_copy).then(start).transpose()?;
         let started = started.filter(|it| it.enforcement.level == self.enforcement.level);
         Ok(started.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?.supervisor)
     }

@@ -6,9 +6,11 @@ pub(crate) mod signals;
 mod tree;
 pub(crate) mod wire;
 
+use std::fs::File;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -16,7 +18,7 @@ use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 use nix::sys::wait::waitpid;
-use nix::unistd::Pid;
+use nix::unistd::{ForkResult, Pid, dup2_stderr, dup2_stdin, dup2_stdout, fork};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -32,8 +34,7 @@ const FLAG: &str = "--depute-supervisor";
 /// Call it first in `main`, before any thread starts or any file is opened.
 pub fn launcher_hook() {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
-        let parent_left = serve::serve().is_err_and(|e| e.kind() == io::ErrorKind::UnexpectedEof);
-        std::process::exit(if parent_left { 0 } else { 125 });
+        serve::serve_and_exit();
     }
 }
 
@@ -76,6 +77,28 @@ impl Supervisor {
             .stderr(Stdio::null())
             .spawn()?;
         Ok(Self { socket, pid: Some(Pid::from_raw(child.id().cast_signed())) })
+    }
+
+    /// Like `start`, without loading the program again if this process has one thread. A fork
+    /// holds on to its parent's memory, so this suits only a parent that does little else.
+    pub fn fork(launcher: &Launcher) -> io::Result<Self> {
+        // A folder has two links, and one more for each folder in it.
+        let has_one_thread = std::fs::metadata("/proc/self/task").is_ok_and(|it| it.nlink() == 3);
+        if launcher.0.is_some() || !has_one_thread {
+            return Self::start(launcher);
+        }
+        let (socket, theirs) = UnixStream::pair()?;
+        let null = File::options().write(true).open("/dev/null")?;
+        #[expect(unsafe_code)]
+        // SAFETY: there is one thread, and the child never returns.
+        if let ForkResult::Parent { child } = unsafe { fork() }? {
+            return Ok(Self { socket, pid: Some(child) });
+        }
+        if dup2_stdin(theirs).and(dup2_stdout(&null)).and(dup2_stderr(&null)).is_err() {
+            std::process::abort();
+        }
+        serve::erase_environment();
+        serve::serve_and_exit()
     }
 
     /// Sets up a sandbox for every later job. Also returns the workspace's folder, if that is a
@@ -137,6 +160,11 @@ impl Supervisor {
     pub fn stop(&self, signal: Signal) {
         // If the supervisor has gone, waiting for the job says so.
         let _ = wire::send(&self.socket, &Request::Stop(signal as i32), &[]);
+    }
+
+    /// Ends the supervisor, and leaves it to be reaped when this process has exited.
+    pub fn abandon(mut self) {
+        self.pid = None;
     }
 
     /// Ends the supervisor, and waits until it has cleaned up.

@@ -1,5 +1,6 @@
 //! The supervisor's own side. It has one thread, and lives until its socket closes.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -16,7 +17,29 @@ use crate::guard::{Guard, Keep};
 use crate::jail::Jail;
 use crate::plan::Plan;
 
-pub(super) fn serve() -> io::Result<()> {
+/// Serves the socket on stdin. Not even a panic returns, since a fork's callers are its parent's.
+pub(super) fn serve_and_exit() -> ! {
+    let parent_left = std::panic::catch_unwind(serve)
+        .is_ok_and(|served| served.is_err_and(|e| e.kind() == io::ErrorKind::UnexpectedEof));
+    std::process::exit(if parent_left { 0 } else { 125 })
+}
+
+/// Blanks the variables that a fork has inherited, which `/proc` would show. They may hold keys.
+#[expect(unsafe_code)]
+pub(super) fn erase_environment() {
+    for (name, _) in std::env::vars_os() {
+        let Ok(name) = CString::new(name.into_encoded_bytes()) else { continue };
+        // SAFETY: there is one thread, and no more is written than the value that is there.
+        unsafe {
+            let start = libc::getenv(name.as_ptr());
+            if !start.is_null() {
+                start.write_bytes(0, libc::strlen(start));
+            }
+        }
+    }
+}
+
+fn serve() -> io::Result<()> {
     close_inherited();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // A signal to the parent's process group must not take the supervisor with it.
@@ -116,7 +139,7 @@ fn close_inherited() {
         .collect();
     for fd in open.into_iter().filter(|fd| *fd > 2) {
         #[expect(unsafe_code)]
-        // SAFETY: this runs at the top of `main`, when nothing in the process owns a descriptor.
+        // SAFETY: this runs at the top of `main`, or in a fork that never returns to their owners.
         unsafe {
             libc::close(fd);
         }
