@@ -52,7 +52,7 @@ pub fn apply(
 ) -> Result<Edited, Refusal> {
     check_new_text(reply)?;
     options.settings.check_size(mode, target)?;
-    let old = text::decode(target)?;
+    let old = if mode == Mode::Write { text::decode(target) } else { text::decode_lines(target) }?;
     let document = Document::parse(old);
     let source = Source::new(target, &document);
     let reply = reasoning::strip(reply, &source)?;

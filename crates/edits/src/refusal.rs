@@ -19,6 +19,11 @@ pub enum Refusal {
         "{path} is binary or not UTF-8, so it cannot be edited. If it is text, convert it to UTF-8."
     )]
     NotText { path: String },
+    /// The file's lines end in a bare carriage return, so it would be read as one line.
+    #[error(
+        "The lines of {path} end in a bare CR, so it cannot be edited. Convert them to LF or CRLF."
+    )]
+    BareReturns { path: String },
     /// The edit changes a file that does not exist.
     #[error(
         "{path} does not exist, so there is nothing to change. Check the path, or write the whole file."
@@ -58,7 +63,7 @@ impl Refusal {
     pub fn code(&self) -> &'static str {
         match self {
             Self::FileTooLarge { .. } => "FileTooLarge",
-            Self::NotText { .. } => "NotText",
+            Self::NotText { .. } | Self::BareReturns { .. } => "NotText",
             Self::NoFile { .. } => "NoFile",
             Self::ReplyTooLarge => "ReplyTooLarge",
             Self::Empty => "Empty",

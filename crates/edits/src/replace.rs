@@ -13,7 +13,7 @@ use crate::{EditTarget, Edited, Mismatch, Part, Problem, Refusal, placeholder};
 pub fn replace(target: EditTarget<'_>, old: &str, new: &str, all: bool) -> Result<Edited, Refusal> {
     crate::check_new_text(old)?;
     crate::check_new_text(new)?;
-    let text = text::decode(target)?;
+    let text = text::decode_lines(target)?;
     let document = Document::parse(text);
     let source = Source::new(target, &document);
     let [text, old, new] =

@@ -97,6 +97,15 @@ pub(crate) fn decode(target: EditTarget<'_>) -> Result<&str, Refusal> {
         .ok_or_else(|| Refusal::NotText { path: target.path.to_owned() })
 }
 
+/// The target's text, for an edit that needs its lines.
+pub(crate) fn decode_lines(target: EditTarget<'_>) -> Result<&str, Refusal> {
+    let text = decode(target)?;
+    if !text.contains('\n') && text.trim_end().contains('\r') {
+        return Err(Refusal::BareReturns { path: target.path.to_owned() });
+    }
+    Ok(text)
+}
+
 pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none())
 }

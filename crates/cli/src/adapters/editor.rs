@@ -68,7 +68,9 @@ impl Editor for Engines {
 fn classify(refusal: Refusal) -> EditRefusal {
     let kind = match refusal {
         Refusal::FileTooLarge { .. } => RefusalKind::FileTooLarge,
-        Refusal::NotText { .. } | Refusal::NoFile { .. } => RefusalKind::UnusableFile,
+        Refusal::NotText { .. } | Refusal::BareReturns { .. } | Refusal::NoFile { .. } => {
+            RefusalKind::UnusableFile
+        }
         Refusal::Empty | Refusal::CutOff(_) | Refusal::Declined(_) => RefusalKind::NoAnswer,
         Refusal::ReplyTooLarge | Refusal::Malformed(_) | Refusal::Placeholder(_) => {
             RefusalKind::Malformed

@@ -175,3 +175,13 @@ fn instructions_show_the_file_except_in_write() {
         assert_eq!(text.contains(&format!("````\n{README}````")), mode != Mode::Write);
     }
 }
+
+#[test]
+fn only_write_takes_a_file_with_bare_carriage_returns() {
+    let old = CODE.replace('\n', "\r");
+    for mode in [Mode::Rewrite, Mode::Blocks, Mode::Patch] {
+        let refusal = apply(mode, "a.py", Some(&old), CODE).unwrap_err();
+        assert!(refusal.to_string().contains("a.py end in a bare CR"), "{refusal}");
+    }
+    assert_eq!(outcome(apply(Mode::Write, "a.py", Some(&old), CODE)), CODE);
+}
