@@ -1,10 +1,8 @@
 //! Where a repository keeps the files that make git run programs. git itself is never run.
 
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{entries, is_beneath, real};
+use crate::paths::{entries, is_beneath, read_regular, real};
 
 /// What git obeys in each of its own folders.
 const CONTROL_FILES: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
@@ -18,7 +16,7 @@ const MAX_FOLDERS: usize = 2000;
 /// A work tree, and the real paths of git's folders for it.
 pub(crate) struct Repository {
     pub top: PathBuf,
-    own: PathBuf,
+    pub own: PathBuf,
     /// Differs from `own` in a linked work tree.
     pub common: PathBuf,
 }
@@ -173,16 +171,8 @@ fn settings(text: &str) -> impl Iterator<Item = (String, &str)> {
     })
 }
 
-/// A small file's text. A missing, huge or special file has none, and a FIFO does not block.
 fn read(path: &Path) -> String {
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    let mut bytes = Vec::new();
-    if let Ok(mut file) = file
-        && file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= 1 << 20)
-    {
-        let _ = file.read_to_end(&mut bytes);
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy(&read_regular(path, 1 << 20)).into_owned()
 }
 
 #[cfg(test)]

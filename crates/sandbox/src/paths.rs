@@ -1,9 +1,10 @@
 //! Small file-system routines that both sides of the supervisor use.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -70,6 +71,41 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// A name for a new folder, which sorts by time.
+pub(crate) fn dated_name() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{}-{:09}", now.as_secs(), now.subsec_nanos())
+}
+
+/// A file's bytes. A missing, larger or special file has none, and a FIFO does not block.
+pub(crate) fn read_regular(path: &Path, limit: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    // Look first, because merely opening a device or a pipe has effects.
+    if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= limit)
+        && let Ok(file) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+    {
+        let _ = file.take(limit).read_to_end(&mut bytes);
+    }
+    bytes
+}
+
+/// Copies a file, a symlink or a folder.
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let kind = from.symlink_metadata()?.file_type();
+    if kind.is_dir() {
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            copy_tree(&from.join(&name), &to.join(&name))?;
+        }
+    } else if kind.is_symlink() {
+        symlink(from.read_link()?, to)?;
+    } else if kind.is_file() {
+        fs::copy(from, to)?;
+    }
+    Ok(())
+}
+
 /// Gives the owner full access to every folder from `path` down.
 pub(crate) fn unlock_tree(path: &Path) {
     let mut pending = vec![path.to_owned()];
@@ -99,8 +135,6 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
-
     use super::*;
 
     #[test]

@@ -139,12 +139,14 @@ impl Sandbox {
             return Ok(None);
         }
         let Ok(scratch) = Scratch::create(&plan.state_dir) else { return Ok(None) };
-        if !jail::can_copy(&plan.workspace, scratch.path()) {
-            return Ok(None);
-        }
         plan.level = SandboxLevel::Full;
         plan.overlay = Some(scratch.path().to_owned());
         let Ok(mut started) = self.attempt(&plan, Supervisor::start)? else { return Ok(None) };
+        // Asked only now, since it may walk the workspace.
+        if !jail::can_copy(&plan.workspace, scratch.path()) {
+            started.supervisor.close();
+            return Ok(None);
+        }
         let upper = scratch.path().join("upper");
         let folder = started.copy.take();
         let shell = Shell::new(self.clone(), Confinement::Delegate, started, Some(scratch));

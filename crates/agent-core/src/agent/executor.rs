@@ -142,8 +142,15 @@ impl Run<'_> {
         } else if !work.commands.is_empty() || work.verify.is_some() {
             let may_write = |path: &_| policy.judge_path(path, Access::Write).is_allowed();
             work.notes.extend(match presence.leave(task).zip(place.copy()) {
-                Some((_alone, copy)) => (copy.land_ignored(&may_write).err())
-                    .map(|error| format!("Some ignored files were dropped: {error}")),
+                Some((_alone, copy)) => match copy.land_ignored(&may_write) {
+                    Ok(saved) => saved.map(|folder| {
+                        format!(
+                            "The ignored files that it overwrote are saved in {}",
+                            folder.display()
+                        )
+                    }),
+                    Err(error) => Some(format!("Some ignored files were dropped: {error}")),
+                },
                 None => Some(OVERLAPPED.to_owned()),
             });
         }

@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,7 +68,8 @@ pub trait IsolatedCopy: Send + Sync {
 
     /// Moves the ignored files that commands wrote, such as build output, into the workspace. It
     /// skips any that have changed there since the copy was made, and any that `allowed` rejects.
-    fn land_ignored(&self, allowed: super::Visible<'_>) -> Result<(), FileError>;
+    /// Returns the folder in which it saved the files that it replaced, if it made one.
+    fn land_ignored(&self, allowed: super::Visible<'_>) -> Result<Option<PathBuf>, FileError>;
 }
 
 /// The workspace's files at one moment.

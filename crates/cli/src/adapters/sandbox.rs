@@ -72,12 +72,14 @@ impl Sandbox for Sandboxes {
 
     async fn isolate(&self) -> Result<Option<Box<dyn IsolatedCopy>>, SandboxError> {
         let (maker, workspace) = (self.maker.clone(), self.workspace.clone());
+        let state_dir = self.state_dir.clone();
         let isolating = tokio::task::spawn_blocking(move || {
             let Some(Isolated { shell, folder, upper }) = maker.isolate().map_err(failure)? else {
                 return Ok(None);
             };
             let overlay = Overlay::new(workspace, folder, upper).map_err(failure)?;
-            Ok(Some(Box::new(OverlayCopy { overlay, shell: Arc::new(ConfinedShell(shell)) }) as _))
+            let shell = Arc::new(ConfinedShell(shell));
+            Ok(Some(Box::new(OverlayCopy { overlay, shell, state_dir }) as _))
         });
         isolating.await.map_err(failure)?
     }
@@ -122,6 +124,7 @@ impl Shell for ConfinedShell {
 struct OverlayCopy {
     overlay: Overlay,
     shell: Arc<ConfinedShell>,
+    state_dir: PathBuf,
 }
 
 impl IsolatedCopy for OverlayCopy {
@@ -137,8 +140,8 @@ impl IsolatedCopy for OverlayCopy {
         self.overlay.changes()
     }
 
-    fn land_ignored(&self, allowed: Visible<'_>) -> Result<(), FileError> {
-        self.overlay.land_ignored(allowed)
+    fn land_ignored(&self, allowed: Visible<'_>) -> Result<Option<PathBuf>, FileError> {
+        self.overlay.land_ignored(allowed, &self.state_dir)
     }
 }
 

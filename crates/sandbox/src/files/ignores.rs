@@ -5,14 +5,16 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
+use super::committed::Committed;
 use super::entry::{self, Stamp};
-use super::tree::{Tree, split};
+use super::tree::Tree;
+use crate::git::Repository;
+use crate::paths::read_regular;
 
 pub(super) const GIT: &str = ".git";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -24,7 +26,7 @@ static GLOBAL: LazyLock<Option<PathBuf>> = LazyLock::new(gitconfig_excludes_path
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     Search,
-    /// `.ignore` does not count here: it hides committed files, whose changes matter.
+    /// Changes to committed files matter, so they are never ignored and `.ignore` does not count.
     Tracking,
 }
 
@@ -38,9 +40,15 @@ impl Purpose {
     }
 }
 
-/// The rules in force in one folder, strongest last.
+/// The rules in force in one folder.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Rules(Arc<[Arc<Gitignore>]>);
+pub(super) struct Rules {
+    /// Strongest last.
+    patterns: Arc<[Arc<Gitignore>]>,
+    committed: Option<Arc<Committed>>,
+    /// Whether the folder would itself be ignored, but for the committed files in it.
+    ignores_all_else: bool,
+}
 
 impl Rules {
     /// The rules that the folder `path` inherits.
@@ -56,7 +64,7 @@ impl Rules {
         let mut rules = if is_repository(&top) { Self::default() } else { fresh() };
         let mut folders: Vec<_> = path.ancestors().take_while(|up| up.starts_with(top)).collect();
         while let Some(folder) = folders.pop() {
-            if folder != top && root.starts_with(folder) && rules.ignores(folder, true) {
+            if folder != top && root.starts_with(folder) && rules.matches(folder, true) {
                 rules = fresh();
                 folders.retain(|below| below.starts_with(root));
                 if folder != root {
@@ -83,10 +91,15 @@ impl Rules {
         let own = purpose.file_names().iter().filter(|name| may_have(name));
         let own = own.map(|name| read_entry(folder, name.as_ref(), path));
         if may_have(GIT) && matches!(Stamp::of(folder, GIT.as_ref(), path), Ok(Some(_))) {
-            let shared = [GLOBAL.as_deref().and_then(read_path), read_excludes(path)];
-            return Self::default().with(path, shared.into_iter().chain(own));
+            let repository = Repository::at(path);
+            let excludes = read_path(&repository.common.join("info/exclude"));
+            let shared = [GLOBAL.as_deref().and_then(read_path), excludes];
+            let committed = matches!(purpose, Purpose::Tracking)
+                .then(|| Arc::new(Committed::new(path, repository.own.join("index"))));
+            return Self { committed, ..Self::default() }.with(path, shared.into_iter().chain(own));
         }
-        self.with(path, own)
+        let ignores_all_else = self.committed.is_some() && self.matches(path, true);
+        Self { ignores_all_else, ..self.with(path, own) }
     }
 
     /// These rules, overruled by those in `files`, which are relative to `folder`.
@@ -102,13 +115,22 @@ impl Rules {
                 let _ = builder.add_line(None, line);
             }
         }
-        Self(self.0.iter().cloned().chain(builder.build().ok().map(Arc::new)).collect())
+        let patterns = self.patterns.iter().cloned().chain(builder.build().ok().map(Arc::new));
+        Self { patterns: patterns.collect(), ..self.clone() }
     }
 
     /// Whether an entry of this folder is ignored.
     pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        self.matches(path, is_folder)
+            && !self.committed.as_ref().is_some_and(|committed| committed.holds(path, is_folder))
+    }
+
+    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        let mut verdicts = self.patterns.iter().rev().map(|rules| rules.matched(path, is_folder));
+        self.ignores_all_else
+            || verdicts
+                .find(|verdict| !verdict.is_none())
+                .is_some_and(|verdict| verdict.is_ignore())
     }
 }
 
@@ -118,18 +140,5 @@ fn read_entry(folder: BorrowedFd<'_>, name: &OsStr, path: &Path) -> Option<Arc<[
 }
 
 fn read_path(path: &Path) -> Option<Arc<[u8]>> {
-    let path = path.canonicalize().ok()?;
-    let (parent, name) = split(&path).ok()?;
-    let folder = Tree::real("/".into()).folder(parent).ok()??;
-    read_entry(folder.as_fd(), name, &path)
-}
-
-/// A repository's `info/exclude`. In a linked worktree or a submodule, files point the way to it.
-fn read_excludes(top: &Path) -> Option<Arc<[u8]>> {
-    let follow = |from: &Path, file: &str, prefix: &[u8]| {
-        let text = read_path(&from.join(file))?;
-        Some(from.join(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii())))
-    };
-    let git = follow(top, GIT, b"gitdir:").unwrap_or_else(|| top.join(GIT));
-    read_path(&follow(&git, "commondir", b"").unwrap_or(git).join("info/exclude"))
+    Some(read_regular(path, MAX_FILE_BYTES)).filter(|bytes| !bytes.is_empty()).map(Arc::from)
 }

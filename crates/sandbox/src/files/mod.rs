@@ -5,6 +5,7 @@
 //! [`Workspace::resolve`] follows links. Everything else opens one component at a time and fails
 //! at a link, so a path that was judged safe cannot be redirected afterwards.
 
+mod committed;
 mod entry;
 mod error;
 mod first;
@@ -14,6 +15,8 @@ mod ignores;
 mod locks;
 #[cfg(target_os = "linux")]
 mod overlay;
+#[cfg(target_os = "linux")]
+pub(crate) mod owners;
 mod snapshot;
 mod staged;
 mod tree;

@@ -43,11 +43,13 @@ pub(super) trait Visitor: Sync {
     /// Takes a regular file or a symlink.
     fn file(
         &self,
-        scratch: &mut Self::Scratch,
-        folder: &Folder,
-        entry: &Listed,
-        path: PathBuf,
-    ) -> Result<()>;
+        _scratch: &mut Self::Scratch,
+        _folder: &Folder,
+        _entry: &Listed,
+        _path: PathBuf,
+    ) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether to go into a folder.
     fn enters(&self, _path: &Path) -> bool {

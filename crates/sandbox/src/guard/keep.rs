@@ -3,11 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use crate::paths::{create_private_folder, remove_tree, unlock_tree};
+use crate::paths::{copy_tree, create_private_folder, remove_tree, unlock_tree};
 
 const FOLDER: &str = "reverted";
 
@@ -21,12 +19,6 @@ impl Keep {
     pub fn open(state_dir: &Path) -> Self {
         let handle = create_private_folder(state_dir).and_then(|()| File::open(state_dir)).ok();
         Self { state_dir: state_dir.to_owned(), handle }
-    }
-
-    /// A name for one command's files, which sorts by time.
-    pub(super) fn batch_name() -> String {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        format!("{}-{:09}", now.as_secs(), now.subsec_nanos())
     }
 
     /// Moves `path` away, to `relative` in a batch. Returns where to look for it.
@@ -50,20 +42,4 @@ impl Keep {
 fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
     create_private_folder(to.parent().unwrap_or(to))?;
     fs::rename(from, to).or_else(|_| copy_tree(from, to).and_then(|()| remove_tree(from)))
-}
-
-fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    let kind = from.symlink_metadata()?.file_type();
-    if kind.is_dir() {
-        fs::create_dir(to)?;
-        for entry in fs::read_dir(from)? {
-            let name = entry?.file_name();
-            copy_tree(&from.join(&name), &to.join(&name))?;
-        }
-    } else if kind.is_symlink() {
-        symlink(from.read_link()?, to)?;
-    } else if kind.is_file() {
-        fs::copy(from, to)?;
-    }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Keep, Reverted};
 use crate::git::is_plain_config;
-use crate::paths::entries;
+use crate::paths::{dated_name, entries};
 use crate::plan::Plan;
 
 /// The most file content that is remembered. Past it, a change is noticed but cannot be undone.
@@ -19,7 +19,7 @@ pub(super) const BUDGET_BYTES: u64 = 8 << 20;
 const MAX_REPORTED: usize = 1000;
 
 /// What depute itself writes in its state folder while commands run.
-const LIVE_STATE: [&str; 4] = ["ledger", "locks", "reverted", "sandbox"];
+const LIVE_STATE: [&str; 5] = ["ledger", "locks", "replaced", "reverted", "sandbox"];
 
 pub(super) enum Memory {
     Nothing,
@@ -89,13 +89,7 @@ pub(super) struct Repair<'a> {
 
 impl<'a> Repair<'a> {
     pub fn new(plan: &'a Plan, keep: &'a Keep) -> Self {
-        Self {
-            plan,
-            keep,
-            batch: Keep::batch_name(),
-            abandoned: Vec::new(),
-            report: Reverted::default(),
-        }
+        Self { plan, keep, batch: dated_name(), abandoned: Vec::new(), report: Reverted::default() }
     }
 
     pub fn finish(self) -> Reverted {

@@ -169,13 +169,42 @@ fn build_output_lands_unless_it_would_overwrite() {
          chmod 755 out/x/y/run; touch -t 200001010000 out/x/y/run; ln -s old out/link",
     );
     copy.ws.sh("echo 3 | tee out/theirs out/both");
-    copy.overlay.land_ignored(&|path| !path.ends_with("denied")).unwrap();
+    copy.overlay
+        .land_ignored(&|path| !path.ends_with("denied"), &copy.ws.outside("state"))
+        .unwrap();
     assert_eq!(
         copy.ws.sh("test ! -e a -a -x out/x/y/run; cd out; grep -R . . | sort | xargs"),
         "./both:3 ./kept:1 ./link:2 ./old:2 ./theirs:3 ./x/y/run:2"
     );
     let modified = |path: PathBuf| fs::metadata(path).unwrap().modified().unwrap();
     assert_eq!(modified(copy.ws.path("out/x/y/run")), modified(copy.merged.join("out/x/y/run")));
+}
+
+#[test]
+fn an_ignored_file_is_replaced_only_once_it_is_saved() {
+    let Some(copy) = Mounted::new(
+        "mkdir -p target/x data ../state/replaced/expired ../state/replaced/recent
+         touch -t 200001010000 ../state/replaced/expired; touch target/CACHEDIR.TAG ../blocked
+         printf 'target\\n*.db' > .gitignore; echo mine | tee target/x/a data/a.db gone.db",
+    ) else {
+        return;
+    };
+    copy.sh("echo new | tee target/x/a data/a.db; rm gone.db");
+    assert!(
+        copy.overlay.land_ignored(&|it| it.ends_with("a.db"), &copy.ws.outside("blocked")).is_err()
+    );
+    assert_eq!(copy.ws.read("data/a.db"), "mine\n");
+
+    let saved = copy.overlay.land_ignored(&|_| true, &copy.ws.outside("state")).unwrap().unwrap();
+    assert_eq!(copy.ws.sh("cat target/x/a data/a.db gone.db"), "new\nnew\nmine");
+    assert_eq!(sh(&saved, "grep -r . .; ls .. | grep '[a-z]'"), "./data/a.db:mine\nrecent");
+}
+
+#[test]
+fn a_committed_file_is_never_ignored() {
+    let Some(copy) = Mounted::new(&ignored_but_committed("", "")) else { return };
+    copy.sh(CHANGE_THE_IGNORED);
+    assert_eq!(copy.changes(), CHANGES_TO_THE_COMMITTED);
 }
 
 proptest! {

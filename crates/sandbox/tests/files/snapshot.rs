@@ -60,6 +60,20 @@ fn editing_ignore_files_hides_and_invents_nothing() {
 }
 
 #[test]
+fn a_committed_file_is_never_ignored_in_any_format_of_the_index() {
+    for (init, then) in [
+        ("", ""),
+        ("", "git add -N .gitignore"),
+        ("", "git update-index --index-version 4"),
+        ("--object-format=sha256", ""),
+        ("--separate-git-dir=../git", ""),
+    ] {
+        let mut watched = Watched::new(&ignored_but_committed(init, then));
+        assert_eq!(watched.after(CHANGE_THE_IGNORED), CHANGES_TO_THE_COMMITTED, "{init}{then}");
+    }
+}
+
+#[test]
 fn large_files_are_named_only_when_they_change() {
     let grow = |name| format!("dd if=/dev/null of={name} bs=1048576 seek=17;");
     let mut watched =

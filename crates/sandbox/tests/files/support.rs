@@ -148,6 +148,21 @@ pub fn any_script() -> impl Strategy<Value = String> {
 /// The files that [`any_script`] starts from.
 pub const SOME_FILES: &str = "mkdir -p d/e f; for f in a d/a d/b d/e/a f/a; do echo $f > $f; done";
 
+/// A script that makes a repository in which some ignored files are in the index.
+pub fn ignored_but_committed(init_flags: &str, then: &str) -> String {
+    let long = "a".repeat(200);
+    format!(
+        "unset GIT_DIR GIT_INDEX_FILE; git init -q {init_flags}; printf 'out\\n*.log' > .gitignore
+         mkdir -p out/in out/other; echo 1 | tee {long} a.log a.log.log b.log out/a out/b out/in/a out/other/a
+         git add -f {long} a.log.log b.log out/a out/in/a; {then}"
+    )
+}
+
+pub const CHANGE_THE_IGNORED: &str =
+    "echo 2 | tee a.log b.log out/a out/b out/new out/other/a; rm -r out/in";
+pub const CHANGES_TO_THE_COMMITTED: [&str; 3] =
+    ["b.log: 1 -> 2", "out/a: 1 -> 2", "out/in/a: 1 -> none"];
+
 /// Every file under `path`, found with no help from the code under test.
 pub fn all_files(files: &Workspace, on_disk: &Path, path: &Path) -> BTreeMap<PathBuf, Contents> {
     let mut all = BTreeMap::new();

@@ -1,10 +1,14 @@
 //! Copy-on-write copies of the workspace.
 
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use depute_protocol::SandboxLevel;
 use depute_sandbox::Isolated;
 use depute_sandbox::files::Overlay;
 
-use super::{Scene, left_out, run};
+use super::{NOBODY, Scene, binary, install, left_out, run};
 
 fn isolate(scene: &Scene) -> Option<Isolated> {
     let copy = scene.library().isolate().unwrap();
@@ -62,11 +66,35 @@ fn there_is_no_copy_where_an_overlay_cannot_serve() {
 async fn root_can_work_in_a_workspace_that_another_user_owns() {
     for scene in Scene::each().filter(|_| nix::unistd::geteuid().is_root()) {
         for path in ["", "file"] {
-            std::os::unix::fs::chown(scene.path(path), Some(1234), Some(1234)).unwrap();
+            chown(scene.path(path), Some(1234), Some(1234)).unwrap();
         }
         if let Some(copy) = scene.library().isolate().unwrap() {
             assert!(run(&copy.shell, "echo more >> file && touch new").await.succeeded());
         }
         scene.confined("echo more >> file && touch new").success();
+    }
+}
+
+#[test]
+fn an_ordinary_user_gets_no_copy_of_a_workspace_with_anothers_files() {
+    let Some(scene) = Scene::at(SandboxLevel::Full).filter(|_| nix::unistd::geteuid().is_root())
+    else {
+        return;
+    };
+    scene.file(".gitignore", "out\n").file("src/deep/file", "").file("out/file", "");
+    let (top, depute) = (scene.path(".."), scene.path("../depute"));
+    scene.run(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(top)).success();
+    install(&binary(), &depute);
+    let has_copies = || {
+        let mut doctor = scene.program(&depute);
+        scene.run(doctor.arg("doctor").uid(NOBODY).gid(NOBODY)).stdout.contains("run in parallel")
+    };
+    if !has_copies() {
+        return left_out("an ordinary user's isolated copies");
+    }
+    for (path, owner, group) in [("src/deep/file", 0, NOBODY), ("src", NOBODY, 0), ("out", 0, 0)] {
+        chown(scene.path(path), Some(owner), Some(group)).unwrap();
+        assert!(!has_copies(), "{path}");
+        chown(scene.path(path), Some(NOBODY), Some(NOBODY)).unwrap();
     }
 }

@@ -28,6 +28,8 @@ use tokio_util::sync::CancellationToken;
 /// Names a copy of the binary that an ordinary user can reach.
 const BINARY_VARIABLE: &str = "DEPUTE_TEST_BINARY";
 
+const NOBODY: u32 = 65534;
+
 fn binary() -> PathBuf {
     std::env::var_os(BINARY_VARIABLE).map_or(env!("CARGO_BIN_EXE_depute").into(), PathBuf::from)
 }
@@ -149,7 +151,6 @@ fn install(program: &Path, at: &Path) {
 
 #[test]
 fn every_promise_holds_for_an_ordinary_user_too() {
-    const NOBODY: u32 = 65534;
     if !nix::unistd::geteuid().is_root() {
         return;
     }

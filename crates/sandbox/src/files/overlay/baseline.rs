@@ -137,10 +137,6 @@ impl Visitor for Lister {
         lock(&self.folders).insert(folder.path.clone(), listing);
         Ok(())
     }
-
-    fn file(&self, (): &mut (), _: &Folder, _: &Listed, _: PathBuf) -> Result<()> {
-        Ok(())
-    }
 }
 
 struct OldFiles<'a> {

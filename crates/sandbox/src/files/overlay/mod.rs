@@ -5,6 +5,7 @@
 //! change in silence, so `before` is only ever what the copy is known to have started from.
 
 mod baseline;
+mod replaced;
 mod upper;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,6 +19,7 @@ use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use self::baseline::Baseline;
+use self::replaced::Replaced;
 use self::upper::Upper;
 use super::entry::{self, Stamp};
 use super::error::Context;
@@ -131,7 +133,11 @@ impl Overlay {
     /// Copies the ignored files that commands wrote, such as build output, into the workspace, with
     /// their modes and times. It skips any that have changed there since the copy was made, are
     /// read-only there, or that `allowed` rejects. It deletes nothing.
-    pub fn land_ignored(&self, allowed: Visible<'_>) -> Result<()> {
+    ///
+    /// The files that it replaces, other than in a tool's cache, are saved in a new folder under
+    /// `state_dir`, which it returns.
+    pub fn land_ignored(&self, allowed: Visible<'_>, state_dir: &Path) -> Result<Option<PathBuf>> {
+        let replaced = Replaced::new(self.real.root(), state_dir);
         let first = lock(&self.writes.first);
         for path in self.writes.upper.scan(&self.baseline, true)?.ignored {
             if !first.contains_key(&path)
@@ -139,13 +145,13 @@ impl Overlay {
                 && self.is_unchanged(&path)
                 && self.real.check_writable(&path).is_ok()
             {
-                self.land(&path)?;
+                self.land(&path, &replaced)?;
             }
         }
-        Ok(())
+        Ok(replaced.folder())
     }
 
-    fn land(&self, path: &Path) -> Result<()> {
+    fn land(&self, path: &Path, replaced: &Replaced<'_>) -> Result<()> {
         let (parent, name) = split(path)?;
         let Some((source, stamp)) = self.writes.upper.entry(path)? else { return Ok(()) };
         let folder = write::create_folders(self.real.tree.reach(parent)?, false)
@@ -164,6 +170,7 @@ impl Overlay {
             None => Ok(()),
             Some(None) => staged.create(name),
             Some(old) => {
+                replaced.save(path).cannot("save a copy of", path)?;
                 // A crash may lose new build output, but must not empty a file that was there.
                 staged.flush().cannot("write", path)?;
                 staged.replace(name, false, || Stamp::of(&folder, name, path) == Ok(old)).map(drop)
@@ -178,6 +185,8 @@ impl Overlay {
 
 fn copy_file(source: &mut File, target: &mut File, stamp: Stamp) -> std::io::Result<()> {
     std::io::copy(source, target)?;
+    // Only root can give a file away, and only root's copies hold files of other owners.
+    let _ = std::os::unix::fs::fchown(&*target, Some(stamp.owner.0), Some(stamp.owner.1));
     rustix::fs::fchmod(&*target, stamp.mode & (Mode::RWXU | Mode::RWXG | Mode::RWXO))?;
     // Build tools compare these times.
     target.set_times(FileTimes::new().set_modified(source.metadata()?.modified()?))
