@@ -13,7 +13,6 @@ mod glob;
 mod grep;
 mod ignores;
 mod locks;
-#[cfg(target_os = "linux")]
 mod overlay;
 #[cfg(target_os = "linux")]
 pub(crate) mod owners;
@@ -27,7 +26,6 @@ mod write;
 use std::path::Path;
 
 pub use locks::{LockGuard, Locks};
-#[cfg(target_os = "linux")]
 pub use overlay::Overlay;
 pub use snapshot::Snapshot;
 pub use workspace::{Workspace, replace_file};

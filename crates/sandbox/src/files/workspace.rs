@@ -17,7 +17,6 @@ use super::{Result, Visible, entry, glob, grep, write};
 pub struct Workspace {
     pub(super) tree: Arc<Tree>,
     /// Set for an isolated copy.
-    #[cfg(target_os = "linux")]
     pub(super) writes: Option<Arc<super::overlay::Writes>>,
 }
 
@@ -33,11 +32,7 @@ impl Workspace {
 
     /// The workspace at a path that is known to be real.
     pub fn at(real_root: PathBuf) -> Self {
-        Self {
-            tree: Arc::new(Tree::real(real_root)),
-            #[cfg(target_os = "linux")]
-            writes: None,
-        }
+        Self { tree: Arc::new(Tree::real(real_root)), writes: None }
     }
 
     /// The workspace's real path.
@@ -71,7 +66,6 @@ impl Workspace {
     /// as the system allows. Other hard links to the file keep the old contents: they may lie
     /// outside the workspace, as in a package manager's store.
     pub fn apply(&self, change: &FileChange) -> Result<()> {
-        #[cfg(target_os = "linux")]
         if let Some(writes) = &self.writes
             && change.path.starts_with(self.root())
         {

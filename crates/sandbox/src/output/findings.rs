@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::excerpt::readable;
-use super::signs::{Sign, sign};
+use super::signs::{Sign, changes_subject, sign};
 
 /// How many findings of each kind are held from the start of the output, and from its end.
 const HELD: usize = 32;
@@ -13,7 +13,7 @@ const HELD: usize = 32;
 const ALIKE: usize = 3;
 
 /// The lines after an error that are kept with it: they say where it is and what was expected.
-const CONTEXT: usize = 6;
+const CONTEXT: usize = 8;
 
 const SHOWN_BYTES: usize = 240;
 
@@ -61,6 +61,8 @@ impl Findings {
         let is_new = sign.is_some_and(|sign| self.add(sign, number, &text));
         if is_new && sign != Some(Sign::Mention) {
             self.open = sign;
+        } else if self.open.is_some() && changes_subject(&text) {
+            self.open = None;
         } else if let Some(finding) = self.open.and_then(|it| self.by_sign[it as usize].back_mut())
         {
             if text.contains(char::is_alphanumeric) {

@@ -42,11 +42,10 @@ const ERROR_PHRASES: [&str; 6] = [
 
 pub(super) fn sign(line: &str) -> Option<Sign> {
     let line = line.trim();
-    let starts = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
-    if starts(&FAILING_STARTS) {
+    if FAILING_STARTS.iter().any(|start| line.starts_with(start)) {
         return Some(Sign::Failure);
     }
-    if starts(&PASSING_STARTS) || line.ends_with(" ok") || line.contains(" PASSED") {
+    if is_passing(line) {
         return None;
     }
     let mut strongest = None;
@@ -75,6 +74,19 @@ pub(super) fn sign(line: &str) -> Option<Sign> {
         None | Some(Sign::Mention) if is_error() => Some(Sign::Error),
         strongest => strongest,
     }
+}
+
+fn is_passing(line: &str) -> bool {
+    PASSING_STARTS.iter().any(|start| line.starts_with(start))
+        || line.ends_with(" ok")
+        || line.contains(" PASSED")
+}
+
+/// Whether a line is no part of the failure before it: another test, a warning or a heading.
+pub(super) fn changes_subject(line: &str) -> bool {
+    let line = line.trim();
+    let is_heading = line.starts_with("----") && line.ends_with("----") && line.contains(' ');
+    is_passing(line) || line.starts_with("warning") || is_heading
 }
 
 fn word_sign(word: &str, is_first: bool, after: &str) -> Option<Sign> {

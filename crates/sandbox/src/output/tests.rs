@@ -83,6 +83,19 @@ fn an_error_keeps_the_lines_that_explain_it_without_their_colours() {
 }
 
 #[test]
+fn what_follows_a_failure_is_kept_only_until_the_subject_changes() {
+    for (failure, other) in [
+        ("test a ... FAILED", "test b ... ok"),
+        ("✖ a (1.2ms)", "✔ b (0.1ms)"),
+        ("error: a", "warning: unused variable: `b`"),
+        ("test_a.py:2: AssertionError", "-------- Captured stdout call --------"),
+    ] {
+        let excerpt = buried(&format!("{failure}\n{other}"), 900, |n| format!("step {n}"));
+        assert!(excerpt.contains(&format!("900: {failure}\n[the end:]")), "{excerpt}");
+    }
+}
+
+#[test]
 fn the_note_names_exactly_the_lines_that_were_cut() {
     let excerpt = buried("1", 1, |n| n.to_string());
     let (head, rest) = excerpt.split_once("[lines ").unwrap();

@@ -110,9 +110,13 @@ fn hash(hasher: &RandomState, name: &OsStr, is_folder: bool) -> u64 {
 /// The clock that file times come from. It moves once in a few milliseconds.
 #[expect(unsafe_code, reason = "the standard library does not read this clock")]
 fn file_clock() -> Duration {
+    #[cfg(not(target_os = "linux"))]
+    use libc::CLOCK_REALTIME as CLOCK;
+    #[cfg(target_os = "linux")]
+    use libc::CLOCK_REALTIME_COARSE as CLOCK;
     let mut now = libc::timespec::default();
     // SAFETY: `now` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
+    unsafe { libc::clock_gettime(CLOCK, &mut now) };
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
