@@ -25,6 +25,11 @@ impl CheckedPath {
         let refuse = |code, details: String| {
             Failure::new(code, details).with("requested_path", named.to_string_lossy())
         };
+        if named.starts_with("~") {
+            // No shell has expanded it, and a folder of that name is never what was meant.
+            let details = format!("{} starts with ~; write the whole path", named.display());
+            return Err(refuse(ErrorCode::InvalidTargetPath, details));
+        }
         let real = files
             .resolve(named)
             .map_err(|error| refuse(ErrorCode::InvalidTargetPath, error.to_string()))?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use depute_protocol::{TaskKey, TaskStatus};
+use depute_protocol::{FoundTask, TaskKey, TaskStatus};
 use serde_json::json;
 
 use crate::{Answer, Engine, ErrorCode, Failure};
@@ -13,7 +13,7 @@ const STOP_WAIT: Duration = Duration::from_secs(10);
 
 impl Engine {
     /// The tasks that a `task_id` or `wave_id` names.
-    pub(crate) fn find(&self, id: &str) -> Result<Vec<(TaskKey, TaskStatus)>, Failure> {
+    pub(crate) fn find(&self, id: &str) -> Result<Vec<FoundTask>, Failure> {
         let found = self.ports.ledger.find(self.root(), Some(id))?;
         if found.is_empty() {
             let details = format!(
@@ -25,9 +25,17 @@ impl Engine {
     }
 
     fn running_under(&self, id: &str) -> Result<Vec<TaskKey>, Failure> {
-        let running =
-            self.find(id)?.into_iter().filter(|(_, status)| *status == TaskStatus::Running);
-        Ok(running.map(|(key, _)| key).collect())
+        let running = self.find(id)?.into_iter().filter(|task| task.status == TaskStatus::Running);
+        Ok(running.map(|task| task.key).collect())
+    }
+
+    /// Where a task stands, or the tasks that share a `wave_id`: running while any is, and done
+    /// only if all are. `None` for an unknown id.
+    pub fn status(&self, id: &str) -> Result<Option<TaskStatus>, Failure> {
+        let found = self.ports.ledger.find(self.root(), Some(id))?;
+        let statuses = found.into_iter().map(|task| task.status);
+        Ok(statuses
+            .min_by_key(|&status| (status != TaskStatus::Running, status == TaskStatus::Done)))
     }
 
     /// Waits up to `limit` for a task or wave to end, and tells whether it has.
@@ -52,12 +60,14 @@ impl Engine {
                 None => self.ports.ledger.request_stop(*key)?,
             }
         }
-        let status = if running.is_empty() {
-            "already_stopped"
-        } else if self.wait_for(id, STOP_WAIT).await? {
-            "stopped"
-        } else {
-            "cancellation_requested"
+        let has_ended = self.wait_for(id, STOP_WAIT).await?;
+        // One that was past the point of stopping has kept its changes.
+        let was_stopped =
+            |task: &FoundTask| running.contains(&task.key) && task.status != TaskStatus::Done;
+        let status = match has_ended {
+            false => "cancellation_requested",
+            true if self.find(id)?.iter().any(was_stopped) => "stopped",
+            true => "already_stopped",
         };
         Ok(json!({ "task_id": id, "status": status }))
     }

@@ -62,6 +62,11 @@ impl Engine {
         })
     }
 
+    /// Whether any task is running, in the background too.
+    pub fn has_tasks(&self) -> bool {
+        !self.running().is_empty()
+    }
+
     /// Stops every task, background ones too, and waits until each has cleaned up.
     pub async fn shut_down(&self) {
         self.tasks.close();

@@ -115,6 +115,7 @@ impl From<FileError> for Failure {
                 ErrorCode::FileChanged,
                 format!("{error}, so it was left alone; try again"),
             ),
+            FileError::IsFolder(_) => Self::new(ErrorCode::InvalidTargetPath, error.to_string()),
             FileError::TooLarge { .. } => Self::new(ErrorCode::FileTooLarge, error.to_string()),
             FileError::Other(details) => Self::new(ErrorCode::WriteError, details),
         }

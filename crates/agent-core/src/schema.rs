@@ -54,18 +54,25 @@ pub fn parse_text<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
 
 /// Reads arguments from a JSON value. A failure names the argument and what it should be.
 pub fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T, Failure> {
-    drop_nulls(&mut arguments);
+    tidy(&mut arguments);
     deserialize(arguments)
 }
 
-/// Models and hosts often send null for an argument that they mean to leave out.
-fn drop_nulls(value: &mut Value) {
+/// Models and hosts often send null for an argument that they mean to leave out, and some
+/// languages write every number with a fraction.
+fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            fields.values_mut().for_each(tidy);
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| *float == f64::from(*float as u32));
+            if let Some(whole) = whole {
+                *number = (whole as u32).into();
+            }
+        }
         _ => {}
     }
 }

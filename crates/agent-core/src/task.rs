@@ -169,6 +169,21 @@ impl Task {
         *self.spend.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether it has been asked to stop, by this process or by another.
+    pub(crate) fn is_stopped(&self) -> bool {
+        if self.ports().ledger.stop_requested(self.key).unwrap_or(false) {
+            self.cancel.cancel();
+        }
+        self.cancel.is_cancelled()
+    }
+
+    /// Resolves once it has been asked to stop, by this process or by another.
+    pub(crate) async fn stopped(&self) {
+        while tokio::time::timeout(STOP_POLL, self.cancel.cancelled()).await.is_err()
+            && !self.is_stopped()
+        {}
+    }
+
     /// Waits for `work`, unless the task is stopped first.
     pub(crate) async fn unless_stopped<T>(
         &self,
@@ -228,19 +243,24 @@ impl Task {
 
     /// The first half of [`Task::run`], for a task whose end depends on others.
     pub(crate) async fn drive(&self, work: impl Future<Output = Answer>) -> Answer {
-        tokio::select! {
-            biased;
-            answer = work => answer,
-            never = self.relay_stop_requests() => match never {},
-        }
+        self.drive_until(self.stopped(), work).await
     }
 
-    async fn relay_stop_requests(&self) -> std::convert::Infallible {
-        loop {
-            tokio::time::sleep(STOP_POLL).await;
-            if self.ports().ledger.stop_requested(self.key).unwrap_or(false) {
-                self.cancel.cancel();
-            }
+    /// Drives `work` to its end, and stops the task if `stop` resolves first.
+    pub(crate) async fn drive_until<T>(
+        &self,
+        stop: impl Future,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let relay = async {
+            stop.await;
+            self.cancel.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+        biased;
+        never = relay => never,
+        output = work => output,
         }
     }
 

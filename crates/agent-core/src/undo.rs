@@ -5,12 +5,13 @@ use std::collections::btree_map::Entry;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use depute_protocol::{FileChange, JournalEntry, TaskKey, TaskKind, TaskStatus, Tier};
+use depute_protocol::{FileChange, FoundTask, JournalEntry, TaskKind, TaskStatus, Tier};
 use serde_json::json;
 
 use crate::checked_path::shown;
+
 use crate::task::{Task, TaskSpec};
-use crate::transaction::MAX_FILE_BYTES;
+use crate::transaction::{file_at, remove_new_folders};
 use crate::{Answer, Caller, Engine, ErrorCode, Failure};
 
 /// All that some tasks did to one file.
@@ -29,27 +30,35 @@ impl Engine {
             None => self.ports.ledger.find(self.root(), None)?,
         };
         let refuse = |details: &str| Err(Failure::new(ErrorCode::NothingToUndo, details));
-        if found.iter().any(|(_, status)| *status == TaskStatus::Running) {
+        if found.iter().any(|task| task.status == TaskStatus::Running) {
             return refuse("that task is still running; stop it or wait for it first");
         }
         let mut writes = BTreeMap::new();
-        for (key, _) in &found {
+        for task in &found {
             writes.extend(
-                self.ports.ledger.kept_writes(*key)?.into_iter().map(|write| (write.key, write)),
+                self.ports
+                    .ledger
+                    .kept_writes(task.key)?
+                    .into_iter()
+                    .map(|write| (write.key, write)),
             );
         }
-        let Some(latest) = writes.values().next_back() else {
-            return refuse(match found.first() {
-                None => "no task in this workspace has changes to undo",
-                Some((_, TaskStatus::Undone)) => "that task has already been undone",
-                Some(_) => {
+        let Some(first) = found.first() else {
+            let root = self.root().display();
+            return refuse(&format!("no task in the workspace {root} has changes to undo"));
+        };
+        if writes.is_empty() {
+            return refuse(match first {
+                FoundTask { status: TaskStatus::Undone, .. } => "that task has already been undone",
+                FoundTask { kind: TaskKind::Subtask, status: TaskStatus::Done, .. } => {
                     "that task kept no changes of its own; if it was in a gated wave, undo the wave"
                 }
+                _ => "that task kept no changes",
             });
-        };
-        let undone = id.unwrap_or(&latest.task_id).to_owned();
+        }
+        let undone = id.unwrap_or(&first.task_id).to_owned();
         let changes = net_changes(writes.into_values().flat_map(|write| write.entries));
-        let keys: Vec<TaskKey> = found.into_iter().map(|(key, _)| key).collect();
+
         let label = format!("undo {undone}");
         let spec = TaskSpec {
             kind: TaskKind::Undo,
@@ -63,7 +72,7 @@ impl Engine {
         };
         self.launch(spec, caller, false, |task| async move {
             let files = take_back(&task, &changes).await?;
-            keys.into_iter().try_for_each(|key| task.ports().ledger.mark_undone(key))?;
+            found.iter().try_for_each(|undone| task.ports().ledger.mark_undone(undone.key))?;
             Ok(json!({ "undone": undone, "files": files }))
         })
         .await
@@ -78,7 +87,7 @@ fn net_changes(entries: impl Iterator<Item = JournalEntry>) -> BTreeMap<PathBuf,
             Entry::Vacant(slot) => drop(slot.insert(NetChange { entry, is_interleaved: false })),
             Entry::Occupied(slot) => {
                 let so_far = slot.into_mut();
-                so_far.is_interleaved |= so_far.entry.change.after != entry.change.before;
+                so_far.is_interleaved |= !so_far.entry.change.ends_at(entry.change.before.as_ref());
                 so_far.entry.change.after = entry.change.after;
             }
         }
@@ -91,16 +100,16 @@ async fn take_back(
     task: &Task,
     changes: &BTreeMap<PathBuf, NetChange>,
 ) -> Result<Vec<String>, Failure> {
-    let files = &task.ports().files;
+    let files = &*task.ports().files;
     let name = |path: &PathBuf| shown(files.root(), path);
     let locks = task.lock_files(changes.keys().map(PathBuf::as_path)).await?;
     let (mut reversals, mut changed_since) = (Vec::new(), Vec::new());
     for (path, NetChange { entry: JournalEntry { change, .. }, is_interleaved }) in changes {
-        let current = files.read(path, MAX_FILE_BYTES)?;
-        if current == change.before || (change.before == change.after && !is_interleaved) {
+        let current = file_at(files, path)?;
+        if change.starts_from(current.as_ref()) || (change.is_empty() && !is_interleaved) {
             continue;
         }
-        if current != change.after || *is_interleaved {
+        if !change.ends_at(current.as_ref()) || *is_interleaved {
             changed_since.push(name(path));
         }
         reversals.push(FileChange {
@@ -117,13 +126,6 @@ async fn take_back(
         return Err(Failure::new(ErrorCode::FileChanged, details));
     }
     task.write(&locks, reversals).await?;
-    // Inner folders first, so that the outer ones are empty when their turn comes.
-    let mut created: Vec<_> = changes.iter().filter(|(_, net)| net.entry.new_folders > 0).collect();
-    created.sort_by_key(|(path, net)| {
-        std::cmp::Reverse(path.components().count() - net.entry.new_folders)
-    });
-    for (path, net) in created {
-        files.remove_empty_parents(path, net.entry.new_folders);
-    }
+    remove_new_folders(files, changes.values().map(|net| &net.entry));
     Ok(changes.keys().map(name).collect())
 }

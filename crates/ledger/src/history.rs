@@ -51,11 +51,11 @@ impl Ledger {
     pub fn inspect(&self, workspace: &Path, id: &str) -> Result<Inspection, LedgerError> {
         self.read_tasks(|connection| {
             let named = Named::find(connection, workspace, id)?;
-            let own = if let Named::Task((key, _)) = named { Some(key) } else { None };
+            let own = named.speaker();
             let mut keys = BTreeSet::new();
-            for (top, _) in named.into_tasks() {
+            for top in named.into_tasks() {
                 let family = with_family!("SELECT key FROM family");
-                keys.extend(connection.values::<i64>(family, [top.0])?);
+                keys.extend(connection.values::<i64>(family, [top.key.0])?);
             }
             let mut inspection = Inspection { task_id: id.into(), ..Inspection::default() };
             for key in keys {

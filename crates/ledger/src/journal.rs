@@ -80,11 +80,11 @@ impl Ledger {
         workspace: &Path,
         version: i64,
     ) -> Result<Option<Contents>, LedgerError> {
-        let saved = "SELECT old_kind, old FROM files
+        let saved = "SELECT old_kind, old_sharing, old FROM files
             JOIN writes ON writes.key = write JOIN tasks ON tasks.key = task
             WHERE files.key = ?1 AND workspace = ?2";
         self.read(|connection| {
-            let read = |row: &Row| contents(row, "old_kind", "old");
+            let read = |row: &Row| contents(row, OLD);
             Ok(connection.rows(saved, (version, path_bytes(workspace)), read)?.pop().flatten())
         })
     }
@@ -93,14 +93,17 @@ impl Ledger {
 fn insert_entry(connection: &Connection, write: WriteKey, entry: &JournalEntry) -> Result<()> {
     let FileChange { path, before, after } = &entry.change;
     connection.run(
-        "INSERT INTO files (write, path, new_folders, old_kind, new_kind, old, new)
-         VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO files
+             (write, path, new_folders, old_kind, new_kind, old_sharing, new_sharing, old, new)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             write.0,
             path_bytes(path),
             entry.new_folders as u32,
             before.as_ref().map(|contents| contents.kind.name()),
             after.as_ref().map(|contents| contents.kind.name()),
+            before.as_ref().and_then(|contents| contents.sharing),
+            after.as_ref().and_then(|contents| contents.sharing),
             before.as_ref().map(|contents| &*contents.bytes),
             after.as_ref().map(|contents| &*contents.bytes),
         ),
@@ -129,14 +132,22 @@ fn entry(row: &Row) -> Result<JournalEntry> {
     Ok(JournalEntry {
         change: FileChange {
             path: path_from(row.get("path")?),
-            before: contents(row, "old_kind", "old")?,
-            after: contents(row, "new_kind", "new")?,
+            before: contents(row, OLD)?,
+            after: contents(row, NEW)?,
         },
         new_folders: row.get::<_, u32>("new_folders")? as usize,
     })
 }
 
-fn contents(row: &Row, kind: &str, bytes: &str) -> Result<Option<Contents>> {
+/// The columns of each side of a change.
+const OLD: [&str; 3] = ["old", "old_kind", "old_sharing"];
+const NEW: [&str; 3] = ["new", "new_kind", "new_sharing"];
+
+fn contents(row: &Row, [bytes, kind, sharing]: [&str; 3]) -> Result<Option<Contents>> {
     let Some(bytes) = row.get(bytes)? else { return Ok(None) };
-    Ok(Some(Contents { bytes, kind: named(row, kind, FileKind::from_name)? }))
+    Ok(Some(Contents {
+        bytes,
+        kind: named(row, kind, FileKind::from_name)?,
+        sharing: row.get(sharing)?,
+    }))
 }

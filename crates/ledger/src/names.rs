@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use depute_protocol::{TaskKey, TaskKind, TaskStatus};
+use depute_protocol::{FoundTask, TaskKey, TaskKind, TaskStatus};
 use rusqlite::{Connection, Row};
 
 use crate::fault::Result;
@@ -11,27 +11,34 @@ use crate::sql::{Sql, named, path_bytes};
 /// Hosts send a wave's subtasks one at a time. A longer pause than this ends the wave.
 const WAVE_PAUSE_MILLIS: i64 = 60 * 60 * 1000;
 
-pub(crate) type Found = (TaskKey, TaskStatus);
-
 pub(crate) enum Named {
-    Task(Found),
+    Task(FoundTask),
     /// Empty for an unknown id.
-    Wave(Vec<Found>),
+    Wave(Vec<FoundTask>),
 }
 
 impl Named {
     /// The newest task with this `task_id`, unless a wave of that name has begun since it ended.
     pub(crate) fn find(connection: &Connection, workspace: &Path, id: &str) -> Result<Self> {
         let wave = latest_wave(connection, workspace, id)?;
-        let is_superseded = |(key, status): &Found| {
+        let is_superseded = |FoundTask { key, status, .. }: &FoundTask| {
             *status != TaskStatus::Running
-                && wave.first().is_some_and(|first| first.task.0.0 > key.0 && first.is_top_level)
+                && wave.first().is_some_and(|first| first.task.key > *key && first.is_top_level)
         };
         let task = newest_task(connection, workspace, id)?.filter(|task| !is_superseded(task));
-        Ok(task.map_or_else(|| Self::Wave(wave.iter().map(|it| it.task).collect()), Self::Task))
+        Ok(task
+            .map_or_else(|| Self::Wave(wave.into_iter().map(|it| it.task).collect()), Self::Task))
     }
 
-    pub(crate) fn into_tasks(self) -> Vec<Found> {
+    /// The task whose answer is the one for this name. Subtasks that only share a name have none.
+    pub(crate) fn speaker(&self) -> Option<TaskKey> {
+        match self {
+            Self::Task(task) => Some(task.key),
+            Self::Wave(tasks) => Some(tasks.iter().rfind(|it| it.kind == TaskKind::Wave)?.key),
+        }
+    }
+
+    pub(crate) fn into_tasks(self) -> Vec<FoundTask> {
         match self {
             Self::Task(task) => vec![task],
             Self::Wave(tasks) => tasks,
@@ -43,36 +50,37 @@ pub(crate) fn newest_task(
     connection: &Connection,
     workspace: &Path,
     task_id: &str,
-) -> Result<Option<Found>> {
-    let newest = "SELECT key, status FROM tasks INDEXED BY tasks_by_id
+) -> Result<Option<FoundTask>> {
+    let newest = "SELECT key, task_id, kind, status FROM tasks INDEXED BY tasks_by_id
         WHERE task_id = ?1 AND workspace = ?2 ORDER BY key DESC LIMIT 1";
     Ok(connection.rows(newest, (task_id, path_bytes(workspace)), found)?.pop())
 }
 
 struct Member {
-    task: Found,
+    task: FoundTask,
     is_top_level: bool,
-    kind: TaskKind,
+
     started_at: i64,
     ended_at: Option<i64>,
 }
 
 /// Once all of its tasks have ended, a name starts afresh with a new wave call or a long pause.
 fn latest_wave(connection: &Connection, workspace: &Path, wave_id: &str) -> Result<Vec<Member>> {
-    let all = "SELECT key, status, parent IS NULL AS is_top_level, kind, started_at, ended_at
+    let all = "SELECT key, task_id, kind, status, started_at, ended_at,
+            parent IS NULL AS is_top_level
         FROM tasks INDEXED BY tasks_by_wave WHERE wave_id = ?1 AND workspace = ?2 ORDER BY key";
     let mut members = connection.rows(all, (wave_id, path_bytes(workspace)), |row| {
         Ok(Member {
             task: found(row)?,
             is_top_level: row.get("is_top_level")?,
-            kind: named(row, "kind", TaskKind::from_name)?,
+
             started_at: row.get("started_at")?,
             ended_at: row.get("ended_at")?,
         })
     })?;
     let (mut first, mut last_end) = (0, i64::MIN);
     for (at, member) in members.iter().enumerate() {
-        let pause = if member.kind == TaskKind::Wave { 0 } else { WAVE_PAUSE_MILLIS };
+        let pause = if member.task.kind == TaskKind::Wave { 0 } else { WAVE_PAUSE_MILLIS };
         if member.started_at - pause >= last_end {
             first = at;
         }
@@ -81,6 +89,11 @@ fn latest_wave(connection: &Connection, workspace: &Path, wave_id: &str) -> Resu
     Ok(members.split_off(first))
 }
 
-pub(crate) fn found(row: &Row) -> Result<Found> {
-    Ok((TaskKey(row.get("key")?), named(row, "status", TaskStatus::from_name)?))
+pub(crate) fn found(row: &Row) -> Result<FoundTask> {
+    Ok(FoundTask {
+        key: TaskKey(row.get("key")?),
+        task_id: row.get("task_id")?,
+        kind: named(row, "kind", TaskKind::from_name)?,
+        status: named(row, "status", TaskStatus::from_name)?,
+    })
 }

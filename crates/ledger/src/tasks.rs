@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use depute_protocol::{Effort, LedgerError, NewTask, TaskKey, TaskStatus};
+use depute_protocol::{Effort, FoundTask, LedgerError, NewTask, TaskKey, TaskStatus};
 use rusqlite::Connection;
 
 use crate::Ledger;
@@ -57,19 +57,16 @@ impl Ledger {
     }
 
     /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or the latest wave
-    /// with that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
-    /// writes of its own or its descendants'.
-    pub fn find(
-        &self,
-        workspace: &Path,
-        id: Option<&str>,
-    ) -> Result<Vec<(TaskKey, TaskStatus)>, LedgerError> {
+    /// with that `wave_id`. With no `id`, the top-level task, other than an undo, under which the
+    /// latest kept write was made.
+    pub fn find(&self, workspace: &Path, id: Option<&str>) -> Result<Vec<FoundTask>, LedgerError> {
         self.read_tasks(|connection| match id {
             Some(id) => Ok(Named::find(connection, workspace, id)?.into_tasks()),
             None => connection.rows(
-                "SELECT tasks.key, status FROM writes CROSS JOIN tasks ON tasks.key = root
+                "SELECT tasks.key, task_id, kind, status
+                 FROM writes NOT INDEXED CROSS JOIN tasks ON tasks.key = root
                  WHERE state = 'kept' AND workspace = ?1 AND kind != 'undo'
-                 ORDER BY root DESC LIMIT 1",
+                 ORDER BY writes.key DESC LIMIT 1",
                 [path_bytes(workspace)],
                 found,
             ),
@@ -103,7 +100,7 @@ impl Ledger {
 }
 
 fn insert(connection: &Connection, liveness: &Liveness, task: &NewTask) -> Result<TaskKey> {
-    if let Some((key, TaskStatus::Running)) =
+    if let Some(FoundTask { key, status: TaskStatus::Running, .. }) =
         newest_task(connection, &task.workspace, &task.task_id)?
         && liveness.is_held(key)?
     {

@@ -12,6 +12,9 @@ pub struct Contents {
     pub bytes: Arc<[u8]>,
     /// The kind of entry.
     pub kind: FileKind,
+    /// Who else may use the file: its mode's bits for the group and for others. `None` for a
+    /// symlink, and for a new file that is to get the system's default.
+    pub sharing: Option<u8>,
 }
 
 impl Contents {
@@ -19,7 +22,14 @@ impl Contents {
     pub fn replacing(old: Option<&Self>, bytes: &[u8]) -> Self {
         let executable = old.is_some_and(|old| old.kind == FileKind::Executable);
         let kind = if executable { FileKind::Executable } else { FileKind::Regular };
-        Self { bytes: bytes.into(), kind }
+        Self { bytes: bytes.into(), kind, sharing: old.and_then(|old| old.sharing) }
+    }
+
+    /// Whether a path at which `found` was read is in the state `expected`.
+    pub fn matches(found: Option<&Self>, expected: Option<&Self>) -> bool {
+        let (Some(found), Some(expected)) = (found, expected) else { return found == expected };
+        (&found.bytes, found.kind) == (&expected.bytes, expected.kind)
+            && expected.sharing.is_none_or(|sharing| found.sharing == Some(sharing))
     }
 }
 
@@ -46,6 +56,23 @@ pub struct FileChange {
     pub after: Option<Contents>,
 }
 
+impl FileChange {
+    /// Whether the path is to stay as it is.
+    pub fn is_empty(&self) -> bool {
+        self.before == self.after
+    }
+
+    /// Whether a path at which `found` was read holds `before`.
+    pub fn starts_from(&self, found: Option<&Contents>) -> bool {
+        Contents::matches(found, self.before.as_ref())
+    }
+
+    /// Whether a path at which `found` was read holds `after`.
+    pub fn ends_at(&self, found: Option<&Contents>) -> bool {
+        Contents::matches(found, self.after.as_ref())
+    }
+}
+
 /// What an agent changed, as seen on disk.
 #[derive(Clone, Debug, Default)]
 pub struct ObservedChanges {
@@ -64,6 +91,9 @@ pub enum FileError {
     /// The file is not what the writer last saw.
     #[error("{} changed since it was read", .0.display())]
     Changed(PathBuf),
+    /// A folder stands where a file was wanted.
+    #[error("{} is a folder; name a file", .0.display())]
+    IsFolder(PathBuf),
     /// The file is larger than the reader allows.
     #[error("{} has {size} bytes, over the limit of {limit}", path.display())]
     TooLarge {

@@ -67,6 +67,19 @@ pub struct NewTask {
     pub target_file: Option<PathBuf>,
 }
 
+/// A task that the ledger found by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FoundTask {
+    /// Its row.
+    pub key: TaskKey,
+    /// Its name.
+    pub task_id: String,
+    /// What started it.
+    pub kind: TaskKind,
+    /// Where it stands.
+    pub status: TaskStatus,
+}
+
 /// Why the ledger could not do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LedgerError {

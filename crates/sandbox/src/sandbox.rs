@@ -116,6 +116,13 @@ impl Sandbox {
         Self { launcher, ..self }
     }
 
+    /// Lets commands read `path`, as an entry of [`Settings::readable`] does.
+    #[must_use]
+    pub fn showing(mut self, path: PathBuf) -> Self {
+        self.settings.readable.push(path);
+        self
+    }
+
     /// Confines nothing. Commands are still supervised, and protected files still put back.
     #[must_use]
     pub fn turned_off(self) -> Self {

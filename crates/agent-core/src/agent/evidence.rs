@@ -195,7 +195,7 @@ fn describe(task: &Task, change: &FileChange) -> (String, Diff) {
     let path = shown(task.engine.root(), &change.path);
     let target = EditTarget { path: &path, old: bytes(&change.before) };
     let mut diff = task.ports().editor.diff(target, bytes(&change.after));
-    if diff.change_type == ChangeType::Unchanged && change.before != change.after {
+    if diff.change_type == ChangeType::Unchanged && !change.is_empty() {
         diff.change_type = ChangeType::Modified;
     }
     if !task.ports().policy.judge_path(&change.path, Access::Read).is_allowed() {

@@ -124,6 +124,7 @@ impl Run<'_> {
         let mut observed = place.changes()?;
         let Ok(_turn) = seat.take_turn(task).await else {
             self.work.notes.push("It was stopped, so its changes were discarded.".to_owned());
+            self.work.hold_back(task, &observed.changes);
             self.outcome.failure = Some(Failure::cancelled());
             self.setback = None;
             return Ok(());
@@ -203,5 +204,5 @@ fn difference(earlier: ObservedChanges, now: ObservedChanges) -> Vec<FileChange>
         let after = change.after.clone();
         changes.entry(change.path.clone()).or_insert(change).after = after;
     }
-    changes.into_values().filter(|change| change.before != change.after).collect()
+    changes.into_values().filter(|change| !change.is_empty()).collect()
 }

@@ -9,7 +9,7 @@ use super::evidence::announce;
 use crate::checked_path::shown;
 use crate::ports::{Editor, Files, Policy};
 use crate::task::Task;
-use crate::transaction::MAX_FILE_BYTES;
+use crate::transaction::file_at;
 use crate::{ErrorCode, Failure};
 
 /// What became of a copy's changes.
@@ -77,7 +77,7 @@ async fn land(
         let path: &Path = &change.path;
         let current = match path.ancestors().any(|folder| deleted.contains(folder)) {
             true => None,
-            false => files.read(path, MAX_FILE_BYTES)?,
+            false => file_at(&**files, path)?,
         };
         let has_base = !diverged.contains(path);
         let write = |after| FileChange { path: path.to_owned(), before: current.clone(), after };
@@ -116,9 +116,10 @@ fn fit(editor: &dyn Editor, change: &FileChange, has_base: bool, now: Option<&Co
             if [base, now, after].iter().all(|side| side.kind != FileKind::Symlink) =>
         {
             let kind = if after.kind == base.kind { now.kind } else { after.kind };
+            let sharing = if after.sharing == base.sharing { now.sharing } else { after.sharing };
             let bytes = editor.merge(&base.bytes, &now.bytes, &after.bytes);
             bytes.map_or(Fit::Conflict, |bytes| {
-                Fit::Combined(Contents { bytes: bytes.into(), kind })
+                Fit::Combined(Contents { bytes: bytes.into(), kind, sharing })
             })
         }
         _ => Fit::Conflict,

@@ -29,7 +29,7 @@ pub(super) struct Starter<'a> {
     pub place: &'a Arc<Workplace>,
     /// How many agents deep it is. The parent and outside callers are at 0.
     pub level: u8,
-    /// A person's `verify` command need not be on the trust list.
+    /// A person's `verify` command need not be on the trust list, though deny rules hold.
     pub is_person: bool,
 }
 
@@ -129,8 +129,11 @@ impl Starter<'_> {
                 "it changes nothing to verify; leave `verify` out, or use an executor",
             ));
         }
-        if let Some(command) = verify.filter(|_| !self.is_person) {
-            let verdict = self.policy.delegate(None).map_err(untrusted)?.judge_command(command);
+        if let Some(command) = verify {
+            let verdict = match self.is_person {
+                true => self.policy.judge_command(command),
+                false => self.policy.delegate(None).map_err(untrusted)?.judge_command(command),
+            };
             if !verdict.is_allowed() {
                 return Err(untrusted(format!("`verify` is not trusted: {}", verdict.reason)));
             }

@@ -90,7 +90,7 @@ impl Workplace {
     pub async fn shell(&self) -> Result<&dyn Shell, Failure> {
         let confinement =
             if self.is_executors() { Confinement::Delegate } else { Confinement::Parent };
-        Ok(&**self.shell.get_or_try_init(|| self.sandbox.open(confinement)).await?)
+        Ok(&**self.shell.get_or_try_init(|| self.sandbox.open(confinement, None)).await?)
     }
 
     /// Fails if no command could run, so that this is known before any spend.
@@ -179,7 +179,7 @@ impl Workplace {
             Kind::Copy(copy) => copy.changes()?,
             Kind::Watched(watch) => {
                 let watch = held(watch);
-                let changes = watch.changes.values().filter(|change| change.before != change.after);
+                let changes = watch.changes.values().filter(|change| !change.is_empty());
                 ObservedChanges {
                     changes: changes.cloned().collect(),
                     diverged: Vec::new(),

@@ -30,6 +30,10 @@ pub trait Files: Send + Sync {
     /// parent folders and keeps the file's permissions.
     fn apply(&self, change: &FileChange) -> Result<(), FileError>;
 
+    /// Makes each change as `apply` does, and gives each one's result. Deletions go first, so a
+    /// file and a folder can swap places.
+    fn apply_all(&self, changes: &[&FileChange]) -> Vec<Result<(), FileError>>;
+
     /// How many of `path`'s parent folders do not exist.
     fn missing_parents(&self, path: &Path) -> usize;
 

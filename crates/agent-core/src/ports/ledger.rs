@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use depute_protocol::{
-    JournalEntry, JournalledWrite, LedgerError, Message, NewTask, TaskKey, TaskStatus, WriteKey,
-    WriteState,
+    FoundTask, JournalEntry, JournalledWrite, LedgerError, Message, NewTask, TaskKey, TaskStatus,
+    WriteKey, WriteState,
 };
 
 /// The record that all depute processes share.
@@ -17,13 +17,9 @@ pub trait Ledger: Send + Sync {
     fn log_grant(&self, task: TaskKey, path: &Path) -> Result<(), LedgerError>;
 
     /// The tasks in `workspace` that `id` names: the newest with that `task_id`, or the latest wave
-    /// with that `wave_id`. With no `id`, the newest top-level task, other than an undo, that has kept
-    /// writes of its own or its descendants'.
-    fn find(
-        &self,
-        workspace: &Path,
-        id: Option<&str>,
-    ) -> Result<Vec<(TaskKey, TaskStatus)>, LedgerError>;
+    /// with that `wave_id`. With no `id`, the top-level task, other than an undo, under which the
+    /// latest kept write was made.
+    fn find(&self, workspace: &Path, id: Option<&str>) -> Result<Vec<FoundTask>, LedgerError>;
 
     /// Asks whichever process runs `task` to stop it.
     fn request_stop(&self, task: TaskKey) -> Result<(), LedgerError>;

@@ -42,6 +42,10 @@ fn read(files: &dyn Files, path: &CheckedPath) -> Result<Entry, Failure> {
             _ => Entry::NotText,
         }),
         Err(error @ FileError::TooLarge { .. }) => Err(refuse(format!("{error}; leave it out"))),
+        Err(FileError::IsFolder(_)) => Err(refuse(format!(
+            "{0} is a folder; name files, or a glob such as {0}/**",
+            if path.shown().is_empty() { "." } else { path.shown() }
+        ))),
         Err(error) => Err(refuse(error.to_string())),
     }
 }

@@ -83,7 +83,12 @@ impl Draft {
     /// text instead, and whole-file ones are refused.
     pub(super) fn change(&mut self, task: &Task) -> Result<FileChange, Failure> {
         let mut fresh = Self::read(task, &self.path)?;
-        if fresh.original != self.original {
+        if fresh.original != self.original && bytes(&fresh.original) == bytes(&self.original) {
+            // Only its mode has changed, and that stays.
+            self.current =
+                bytes(&self.current).map(|new| Contents::replacing(fresh.original.as_ref(), new));
+            self.original = fresh.original;
+        } else if fresh.original != self.original {
             let changed = || Failure::from(FileError::Changed(self.path.shown().into()));
             for (mode, reply) in &self.replies {
                 if mode.is_whole_file() {
@@ -99,9 +104,13 @@ impl Draft {
         Ok(FileChange { path: self.path.real().to_owned(), before, after })
     }
 
-    /// Whether the file holds the drafted text.
-    pub(super) fn is_on_disk(&self, task: &Task) -> bool {
-        Self::read(task, &self.path).is_ok_and(|disk| disk.original == self.current)
+    /// A note for the caller, unless the file still holds the drafted text after its gate.
+    pub(super) fn note_if_altered(&self, task: &Task) -> Option<String> {
+        let is_intact =
+            |disk: Self| Contents::matches(disk.original.as_ref(), self.current.as_ref());
+        let path = self.path.shown();
+        (!Self::read(task, &self.path).is_ok_and(is_intact))
+            .then(|| format!("{path} changed while the gate ran, so it differs from the diff"))
     }
 
     /// Tells the event stream that the draft has landed.

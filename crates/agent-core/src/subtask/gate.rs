@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::draft::Draft;
 use super::plan::require;
 use super::syntax;
+use crate::checked_path::CheckedPath;
 use crate::ports::{Editor, Policy, Shell};
 use crate::task::Task;
 use crate::{ErrorCode, Failure};
@@ -44,7 +45,7 @@ impl Probes {
     async fn passes(&self, task: &Task, probe: &'static str) -> Result<bool, Failure> {
         let mut passed = task.unless_stopped(self.0.lock()).await?;
         if !passed.contains(probe) {
-            let shell = task.ports().sandbox.open(Confinement::Delegate).await?;
+            let shell = task.ports().sandbox.open(Confinement::Delegate, None).await?;
             task.emit(EventKind::SandboxReady { level: shell.level() });
             if shell.run(probe, PROBE_TIMEOUT, &task.cancel).await?.succeeded() {
                 passed.insert(probe);
@@ -131,7 +132,11 @@ impl Gate {
                 record(CheckResult::new("JSON syntax check", end, complaint));
             }
             Self::Commands(checks) => {
-                let shell = task.ports().sandbox.open(Confinement::Delegate).await?;
+                // A granted target may lie where commands cannot look, as under `/tmp`.
+                let outside =
+                    target.map(|draft| &draft.path).filter(|path| !path.is_inside_workspace());
+                let shown = outside.map(CheckedPath::real);
+                let shell = task.ports().sandbox.open(Confinement::Delegate, shown).await?;
                 for check in checks {
                     let result = check.run(task, &*shell, target, time_left).await?;
                     let is_out_of_time = result.end == CommandEnd::TimedOut;

@@ -128,17 +128,22 @@ impl<'a> Subtask<'a> {
             }
             feedback = Some(Feedback { reply, complaint: format!("With it applied, {complaint}") });
         }
+        Err(self.no_round_passed(draft))
+    }
+
+    fn no_round_passed(&self, draft: &Draft) -> Failure {
+        let best = self.report.best_verdict();
+        let next_step = match best.is_some_and(Verdict::timed_out) {
+            true => "If the gate needs more time, raise the timeout",
+            false => "Give more context, more rounds or a max_tier",
+        };
         let details = format!(
-            "no round of {} passed the gate, so {} is as it was. Give more context, more rounds or \
-             a max_tier. In the best round, {}",
-            schedule.max_rounds,
+            "no round of {} passed the gate, so {} is as it was. {next_step}. In the best round, {}",
+            self.plan.schedule.max_rounds,
             draft.path.shown(),
-            self.report
-                .best_verdict()
-                .map(|best| best.complaint(&*self.task.ports().editor))
-                .unwrap_or_default(),
+            best.map(|best| best.complaint(&*self.task.ports().editor)).unwrap_or_default(),
         );
-        Err(Failure::new(ErrorCode::GateFailed, details))
+        Failure::new(ErrorCode::GateFailed, details)
     }
 
     fn question(&mut self, draft: &Draft) -> Result<Question, Failure> {
@@ -222,11 +227,8 @@ impl<'a> Subtask<'a> {
         };
         let passed = verdict.score >= self.plan.schedule.min_score;
         if passed && landing == Landing::Keep {
-            if !edited.is_on_disk(self.task) {
-                self.note(format!(
-                    "{} changed while the gate ran, so it differs from the diff",
-                    edited.path.shown()
-                ));
+            if let Some(note) = edited.note_if_altered(self.task) {
+                self.note(note);
             }
             candidate.keep()?;
         } else {

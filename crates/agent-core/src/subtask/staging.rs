@@ -1,6 +1,8 @@
 //! A gated wave: every edit is drafted in memory, then all are written and judged as one.
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
 use super::draft::Draft;
@@ -12,12 +14,18 @@ use crate::task::Task;
 use crate::transaction::FileLocks;
 use crate::{Answer, ErrorCode, Failure};
 
+/// How a wave passed its gate.
+pub(super) struct Proof {
+    pub verdict: Verdict,
+    pub notes: Vec<String>,
+}
+
 /// Gives each subtask's answer, by index, and the wave's verdict.
 pub(super) async fn run(
     wave: &Task,
     chains: &[Vec<Member>],
     gate: &Gate,
-) -> (Vec<(usize, Answer)>, Result<Verdict, Failure>) {
+) -> (Vec<(usize, Answer)>, Result<Proof, Failure>) {
     let members = || chains.iter().flatten();
     let mut staged: Vec<Answer> = Vec::new();
     let proof = async {
@@ -32,14 +40,23 @@ pub(super) async fn run(
             .zip(&mut drafts)
             .map(|(chain, draft)| stage(chain, draft, &locks, chains));
         staged = join_all(drafting).await.concat();
-        if wave.cancel.is_cancelled() {
+        // One that fails stops the others, so where none failed, the stop came from outside.
+        let is_stop = |answer: &Answer| {
+            answer.as_ref().is_err_and(|failure| failure.error == ErrorCode::Cancelled)
+        };
+        let has_failed = staged.iter().any(|answer| answer.is_err() && !is_stop(answer));
+        if wave.cancel.is_cancelled() || (!has_failed && staged.iter().any(is_stop)) {
             return Err(Failure::cancelled());
         }
-        if staged.iter().any(Result::is_err) {
+        if has_failed {
             let details = "a subtask failed, so nothing was written; see failures";
             return Err(Failure::new(ErrorCode::WaveFailed, details));
         }
-        prove(wave, &locks, drafts.into_iter().flatten().collect(), gate).await
+        // All land or none does, so stopping one stops the wave.
+        let mut stops: FuturesUnordered<_> =
+            members().map(|member| member.task.stopped()).collect();
+        let drafts = drafts.into_iter().flatten().collect();
+        wave.drive_until(stops.next(), prove(wave, &locks, drafts, gate)).await
     }
     .await;
     let mut staged = staged.into_iter();
@@ -47,6 +64,7 @@ pub(super) async fn run(
         let answer = match (staged.next(), &proof) {
             (Some(Ok(answer)), Ok(_)) => Ok(answer),
             (Some(Err(failure)), _) if failure.error != ErrorCode::Cancelled => Err(failure),
+            (_, Err(cause)) if cause.error == ErrorCode::Cancelled => Err(Failure::cancelled()),
             (answer, _) => Err(not_kept(answer.and_then(Result::ok))),
         };
         (member.index, member.task.finish(answer).map(summary))
@@ -97,15 +115,18 @@ async fn prove(
     locks: &FileLocks,
     mut drafts: Vec<Draft>,
     gate: &Gate,
-) -> Result<Verdict, Failure> {
+) -> Result<Proof, Failure> {
     let candidate = wave
         .write_candidate(locks, || drafts.iter_mut().map(|draft| draft.change(wave)).collect())
         .await?;
     let failure = match gate.run(wave, None, &mut MAX_TIMEOUT.clone()).await {
         Ok(verdict) if verdict.score >= 1.0 => {
+            let notes: Vec<_> =
+                drafts.iter().filter_map(|draft| draft.note_if_altered(wave)).collect();
             candidate.keep()?;
+            notes.iter().for_each(|note| wave.notice(note.clone()));
             drafts.iter().for_each(|draft| draft.announce(wave));
-            return Ok(verdict);
+            return Ok(Proof { verdict, notes });
         }
         Ok(verdict) => {
             let complaint = verdict.complaint(&*wave.ports().editor);

@@ -77,10 +77,14 @@ pub(super) fn check_for(path: &Path) -> Option<&'static SyntaxCheck> {
     CHECKS.iter().find(|check| check.extensions.iter().any(|wanted| has_extension(path, wanted)))
 }
 
-/// Whether the file must be strict JSON. TypeScript's config files allow comments.
+/// Whether the file must be strict JSON. Some tools' config files allow comments.
 pub(super) fn is_json(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    has_extension(path, "json") && !name.starts_with("tsconfig") && !name.starts_with("jsconfig")
+    let allows_comments = ["tsconfig", "jsconfig", ".eslintrc", "devcontainer", ".devcontainer"]
+        .iter()
+        .any(|start| name.starts_with(start))
+        || path.parent().is_some_and(|folder| folder.ends_with(".vscode"));
+    has_extension(path, "json") && !allows_comments
 }
 
 pub(super) fn json_error(text: &str) -> Option<serde_json::Error> {

@@ -7,8 +7,9 @@ use depute_protocol::{TaskKind, Tier};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::gate::{self, Gate, Verdict};
+use super::gate::{self, Gate};
 use super::plan::{ConfiguredGates, Plan, require};
+use super::staging::Proof;
 use super::{SubtaskRequest, WaveRequest};
 use crate::task::{Owner, Task, TaskSpec};
 use crate::{Answer, Caller, Engine, ErrorCode, Failure};
@@ -152,7 +153,7 @@ fn summarise(
     wave: &Task,
     wave_id: &str,
     answers: &[(usize, Answer)],
-    proof: Result<Option<Verdict>, Failure>,
+    proof: Result<Option<Proof>, Failure>,
 ) -> Answer {
     let brief = |failure: &Failure| json!({ "task_id": failure.extra.get("task_id"), "status": failure.status(), "error": failure.error });
     let results: Vec<Value> =
@@ -183,8 +184,11 @@ fn summarise(
                 format!("{failed} of {} subtasks failed; the others' changes stand", answers.len());
             Err(Failure::new(ErrorCode::WaveFailed, details).with_all(fields))
         }
-        Ok(verdict) => {
-            fields["gate"] = verdict.map(|verdict| verdict.to_json(true)).into();
+        Ok(proof) => {
+            fields["gate"] = proof.as_ref().map(|proof| proof.verdict.to_json(true)).into();
+            if let Some(proof) = proof.filter(|proof| !proof.notes.is_empty()) {
+                fields["notes"] = proof.notes.into();
+            }
             Ok(fields)
         }
     }

@@ -6,18 +6,47 @@
 mod recovery;
 mod rollback;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use depute_protocol::{FileChange, JournalEntry, JournalledWrite, LockMode, LockName, WriteState};
+use depute_protocol::{
+    Contents, FileChange, FileError, JournalEntry, JournalledWrite, LockMode, LockName, WriteState,
+};
 use rollback::Rollback;
 
 use crate::Failure;
-use crate::ports::LockGuard;
+use crate::ports::{Files, LockGuard};
 use crate::task::Task;
 
 /// The largest file that depute reads, journals or writes.
 pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Each lock that is held makes the next one slower, so a write queues for no more files than the
+/// largest wave has. The others are guarded only by the comparison that every write makes.
+const MAX_FILE_LOCKS: usize = 2000;
+
+/// The file at `path`. A folder is no file: a change may be about to empty and replace it.
+pub(crate) fn file_at(files: &dyn Files, path: &Path) -> Result<Option<Contents>, FileError> {
+    match files.read(path, MAX_FILE_BYTES) {
+        Err(FileError::IsFolder(_)) => Ok(None),
+        read => read,
+    }
+}
+
+/// Removes the folders that `entries` created, as far as they are empty.
+pub(crate) fn remove_new_folders<'a>(
+    files: &dyn Files,
+    entries: impl Iterator<Item = &'a JournalEntry>,
+) {
+    let mut creators: Vec<_> = entries.filter(|entry| entry.new_folders > 0).collect();
+    // Inner folders first, so that the outer ones are empty when their turn comes.
+    creators
+        .sort_by_key(|entry| Reverse(entry.change.path.components().count() - entry.new_folders));
+    for entry in creators {
+        files.remove_empty_parents(&entry.change.path, entry.new_folders);
+    }
+}
 
 /// The right to write some files. Other tasks on them wait until it is dropped.
 pub(crate) struct FileLocks {
@@ -40,8 +69,8 @@ impl Task {
         paths: impl IntoIterator<Item = &'a Path>,
     ) -> Result<FileLocks, Failure> {
         let paths: BTreeSet<PathBuf> = paths.into_iter().map(Path::to_owned).collect();
-        let mut guards = Vec::with_capacity(paths.len());
-        for path in &paths {
+        let mut guards = Vec::new();
+        for path in paths.iter().take(MAX_FILE_LOCKS) {
             guards.push(self.lock(LockName::File(path.clone()), LockMode::Exclusive).await?);
         }
         self.recover_files(&paths).await?;
@@ -74,7 +103,7 @@ impl Task {
     ) -> Result<(), Failure> {
         let workspace = self.lock_workspace(LockMode::Shared).await?;
         let mut changes = changes()?;
-        changes.retain(|change| change.before != change.after);
+        changes.retain(|change| !change.is_empty());
         let entries = self.entries(locks, changes);
         match entries.len() {
             0 => Ok(()),
@@ -129,22 +158,42 @@ impl Task {
         entries: Vec<JournalEntry>,
         state: WriteState,
     ) -> Result<JournalledWrite, Failure> {
-        if self.cancel.is_cancelled() {
+        if self.is_stopped() {
             return Err(Failure::cancelled());
         }
         let key = self.ports().ledger.journal(self.key, &entries, state)?;
         let mut write =
             JournalledWrite { key, task: self.key, task_id: self.id.to_string(), entries };
-        let failed = write.entries.iter().enumerate().find_map(|(index, entry)| {
-            let is_change = entry.change.before != entry.change.after;
-            let error = is_change.then(|| self.ports().files.apply(&entry.change))?.err()?;
-            Some((index, error))
-        });
-        let Some((index, error)) = failed else { return Ok(write) };
-        let unwritten = &write.entries[index];
-        self.ports().files.remove_empty_parents(&unwritten.change.path, unwritten.new_folders);
-        write.entries.truncate(index);
+        let files = &*self.ports().files;
+        let changes: Vec<_> = write
+            .entries
+            .iter()
+            .map(|entry| &entry.change)
+            .filter(|change| !change.is_empty())
+            .collect();
+        let results = files.apply_all(&changes);
+        let Some(error) = results.iter().find_map(|result| result.clone().err()) else {
+            return Ok(write);
+        };
+
+        // A change that failed only at its last flush has landed all the same.
+        let has_landed = |change: &FileChange| {
+            file_at(files, &change.path).is_ok_and(|now| change.ends_at(now.as_ref()))
+        };
+        let unwritten: BTreeSet<PathBuf> = (changes.into_iter().zip(results))
+            .filter(|(change, result)| match result {
+                Ok(()) => false,
+                Err(FileError::Changed(_)) => true,
+                Err(_) => !has_landed(change),
+            })
+            .map(|(change, _)| change.path.clone())
+            .collect();
+        let all = write.entries.clone();
+        write
+            .entries
+            .retain(|entry| !entry.change.is_empty() && !unwritten.contains(&entry.change.path));
         let rollback = self.engine.roll_back(&write, rollback::IfChanged::LeaveAlone);
+        remove_new_folders(files, all.iter());
         Err(rollback.annotate(error.into()))
     }
 }
@@ -152,8 +201,7 @@ impl Task {
 impl Candidate<'_> {
     /// Lets the changes stand.
     pub(crate) fn keep(self) -> Result<(), Failure> {
-        let is_change = |entry: &JournalEntry| entry.change.before != entry.change.after;
-        let can_be_undone = self.write.entries.iter().any(is_change);
+        let can_be_undone = self.write.entries.iter().any(|entry| !entry.change.is_empty());
         let state = if can_be_undone { WriteState::Kept } else { WriteState::Restored };
         match self.task.ports().ledger.settle(self.write.key, state) {
             Ok(()) => Ok(()),

@@ -1,8 +1,8 @@
 //! Taking a journalled write back.
 
-use depute_protocol::{FileChange, JournalEntry, JournalledWrite, WriteState};
+use depute_protocol::{FileChange, FileError, JournalEntry, JournalledWrite, WriteState};
 
-use super::MAX_FILE_BYTES;
+use super::{file_at, remove_new_folders};
 use crate::checked_path::shown;
 use crate::{Engine, Failure};
 
@@ -41,10 +41,23 @@ impl Rollback {
     }
 }
 
-enum Outcome {
-    Restored,
-    Displaced,
-    LeftAlone,
+/// What restoring one file takes.
+enum Step {
+    /// It holds its original.
+    Nothing,
+    Restore(FileChange),
+    /// It holds a version that is not the write's, and that is now saved.
+    Displace(FileChange),
+    LeaveAlone,
+}
+
+impl Step {
+    fn change(&self) -> Option<&FileChange> {
+        match self {
+            Self::Restore(back) | Self::Displace(back) => Some(back),
+            Self::Nothing | Self::LeaveAlone => None,
+        }
+    }
 }
 
 impl Engine {
@@ -53,14 +66,23 @@ impl Engine {
         let mut rollback = Rollback::default();
         let mut state = WriteState::Restored;
         let see = format!("see `depute tasks {}`", write.task_id);
-        for entry in write.entries.iter().rev() {
+        let plan = |entry: &JournalEntry| self.plan_step(write, &entry.change, if_changed);
+        let steps: Vec<_> = write.entries.iter().map(plan).collect();
+        let changes: Vec<_> = steps.iter().flatten().filter_map(Step::change).collect();
+        let mut results = self.ports.files.apply_all(&changes).into_iter();
+        remove_new_folders(&*self.ports.files, write.entries.iter());
+        for (entry, step) in write.entries.iter().zip(steps) {
             let path = shown(self.root(), &entry.change.path);
-            rollback.notes.push(match self.restore(write, entry, if_changed) {
-                Ok(Outcome::Restored) => continue,
-                Ok(Outcome::Displaced) => {
+            let taken = step.and_then(|step| {
+                step.change().and_then(|_| results.next()).transpose()?;
+                Ok(step)
+            });
+            rollback.notes.push(match taken {
+Ok(Step::Nothing | Step::Restore(_)) => continue,
+Ok(Step::Displace(_)) => {
                     format!("{path} changed during the gate; that version is saved: {see}")
                 }
-                Ok(Outcome::LeftAlone) => {
+                Ok(Step::LeaveAlone) => {
                     if state == WriteState::Restored {
                         state = WriteState::Abandoned;
                     }
@@ -78,33 +100,31 @@ impl Engine {
         rollback
     }
 
-    fn restore(
+    fn plan_step(
         &self,
         write: &JournalledWrite,
-        JournalEntry { change, new_folders }: &JournalEntry,
+        change: &FileChange,
         if_changed: IfChanged,
-    ) -> Result<Outcome, Failure> {
-        let files = &self.ports.files;
-        let current = files.read(&change.path, MAX_FILE_BYTES)?;
-        let mut outcome = Outcome::Restored;
-        if current != change.before {
-            let is_ours = current == change.after;
-            let back = FileChange {
-                path: change.path.clone(),
-                before: current,
-                after: change.before.clone(),
-            };
-            if !is_ours {
-                if if_changed == IfChanged::LeaveAlone {
-                    return Ok(Outcome::LeftAlone);
-                }
+    ) -> Result<Step, Failure> {
+        let current = match file_at(&*self.ports.files, &change.path) {
+            // It is not what was written, and could not be saved.
+            Err(FileError::TooLarge { .. }) => return Ok(Step::LeaveAlone),
+            read => read?,
+        };
+        if change.starts_from(current.as_ref()) {
+            return Ok(Step::Nothing);
+        }
+        let is_ours = change.ends_at(current.as_ref());
+        let back =
+            FileChange { path: change.path.clone(), before: current, after: change.before.clone() };
+        Ok(match if_changed {
+            _ if is_ours => Step::Restore(back),
+            IfChanged::LeaveAlone => Step::LeaveAlone,
+            IfChanged::SaveAndRestore => {
                 let saved = JournalEntry { change: back.clone(), new_folders: 0 };
                 self.ports.ledger.journal(write.task, &[saved], WriteState::Displaced)?;
-                outcome = Outcome::Displaced;
+                Step::Displace(back)
             }
-            files.apply(&back)?;
-        }
-        files.remove_empty_parents(&change.path, *new_folders);
-        Ok(outcome)
+        })
     }
 }

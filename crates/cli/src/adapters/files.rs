@@ -48,6 +48,10 @@ impl Files for WorkspaceFiles {
         self.0.apply(change)
     }
 
+    fn apply_all(&self, changes: &[&FileChange]) -> Vec<Result<(), FileError>> {
+        tokio::task::block_in_place(|| self.0.apply_all(changes))
+    }
+
     fn missing_parents(&self, path: &Path) -> usize {
         self.0.missing_parents(path)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use depute_agent_core::ports::Ledger;
 use depute_protocol::{
-    JournalEntry, JournalledWrite, LedgerError, Message, NewTask, TaskKey, TaskStatus, WriteKey,
-    WriteState,
+    FoundTask, JournalEntry, JournalledWrite, LedgerError, Message, NewTask, TaskKey, TaskStatus,
+    WriteKey, WriteState,
 };
 use tokio::task::block_in_place;
 
@@ -32,11 +32,7 @@ impl Ledger for Adapter {
         self.0.log_grant(task, path)
     }
 
-    fn find(
-        &self,
-        workspace: &Path,
-        id: Option<&str>,
-    ) -> Result<Vec<(TaskKey, TaskStatus)>, LedgerError> {
+    fn find(&self, workspace: &Path, id: Option<&str>) -> Result<Vec<FoundTask>, LedgerError> {
         self.0.find(workspace, id)
     }
 

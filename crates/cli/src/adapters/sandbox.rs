@@ -62,8 +62,13 @@ struct Sandboxes {
 
 #[async_trait]
 impl Sandbox for Sandboxes {
-    async fn open(&self, confinement: Confinement) -> Result<Arc<dyn Shell>, SandboxError> {
-        let maker = self.maker.clone();
+    async fn open(
+        &self,
+        confinement: Confinement,
+        shown: Option<&Path>,
+    ) -> Result<Arc<dyn Shell>, SandboxError> {
+        let maker =
+            shown.into_iter().fold(self.maker.clone(), |maker, path| maker.showing(path.into()));
         let opening = tokio::task::spawn_blocking(move || maker.open(confinement));
         let shell = opening.await.map_err(failure)?.map_err(failure)?;
         announce(shell.enforcement());

@@ -100,6 +100,9 @@ CREATE TABLE files (
     new_folders INTEGER NOT NULL,
     old_kind TEXT,
     new_kind TEXT,
+    -- The mode's bits for the group and for others.
+    old_sharing INTEGER,
+    new_sharing INTEGER,
     old BLOB,
     new BLOB
 );

@@ -9,9 +9,9 @@ INSERT INTO "attempts" VALUES(1,2,1798866473387,'{"provider_id":"p","provider":"
 INSERT INTO "attempts" VALUES(2,2,1798866473388,'{"provider_id":"q","provider":"Q","model":"small","tier":"low","billing":"metered","usage":{"input_tokens":70,"cache_read_tokens":30,"cache_write_tokens":0,"output_tokens":20,"estimated":false},"cost_usd":0.25,"high_tier_cost_usd":1.0,"millis":5,"failure":null}');
 CREATE TABLE conversations ( key INTEGER PRIMARY KEY, workspace BLOB NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL, recency INTEGER NOT NULL, UNIQUE (workspace, id) );
 INSERT INTO "conversations" VALUES(1,X'2F70726F6A656374','c',1798866473407,1);
-CREATE TABLE files ( key INTEGER PRIMARY KEY AUTOINCREMENT, write INTEGER NOT NULL REFERENCES writes ON DELETE CASCADE, path BLOB NOT NULL, new_folders INTEGER NOT NULL, old_kind TEXT, new_kind TEXT, old BLOB, new BLOB );
-INSERT INTO "files" VALUES(1,1,X'2F70726F6A6563742F612E747874',0,'regular','regular',X'6F6C64',X'6E6577');
-INSERT INTO "files" VALUES(2,2,X'2F70726F6A6563742F612E747874',0,'regular','regular',X'6F6C64',X'6E6577');
+CREATE TABLE files ( key INTEGER PRIMARY KEY AUTOINCREMENT, write INTEGER NOT NULL REFERENCES writes ON DELETE CASCADE, path BLOB NOT NULL, new_folders INTEGER NOT NULL, old_kind TEXT, new_kind TEXT, old_sharing INTEGER, new_sharing INTEGER, old BLOB, new BLOB );
+INSERT INTO "files" VALUES(1,1,X'2F70726F6A6563742F612E747874',0,'regular','regular',NULL,NULL,X'6F6C64',X'6E6577');
+INSERT INTO "files" VALUES(2,2,X'2F70726F6A6563742F612E747874',0,'regular','regular',NULL,NULL,X'6F6C64',X'6E6577');
 CREATE TABLE grants ( task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE, path BLOB NOT NULL, PRIMARY KEY (task, path) ) WITHOUT ROWID;
 INSERT INTO "grants" VALUES(2,X'2F656C736577686572652F61');
 CREATE TABLE messages ( key INTEGER PRIMARY KEY, conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE, json TEXT NOT NULL );

@@ -13,7 +13,8 @@ fn a_name_is_taken_only_while_its_task_runs_in_that_workspace() {
     ledger.begin(&NewTask { workspace: "/other".into(), ..task("a") }).unwrap();
     ledger.done(first);
     let second = ledger.start("a");
-    assert_eq!(ledger.find(workspace(), Some("a")).unwrap(), [(second, TaskStatus::Running)]);
+    let [found] = &ledger.find(workspace(), Some("a")).unwrap()[..] else { panic!() };
+    assert_eq!((found.key, found.status), (second, TaskStatus::Running));
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn running_tasks_are_grouped_by_wave() {
 
     assert_eq!(ledger.find(workspace(), Some("w")).unwrap().len(), 3);
     let by_wave = ledger.inspect(workspace(), "w").unwrap();
-    assert_eq!((by_wave.runtime, by_wave.children.len()), (None, 3));
+    assert_eq!((by_wave.runtime.unwrap().kind, by_wave.children.len()), (TaskKind::Wave, 2));
     assert!(!ledger.inspect(workspace(), "elsewhere").unwrap().is_found());
 }
 
@@ -78,8 +79,10 @@ fn a_wave_id_that_is_used_again_names_the_latest_wave() {
     };
     let names = || {
         let found = ledger.inspect(workspace(), "w").unwrap();
-        assert_eq!(ledger.find(workspace(), Some("w")).unwrap().len(), found.children.len());
-        found.children.into_iter().map(|task| task.task_id).collect::<Vec<_>>()
+        let names: Vec<_> =
+            found.runtime.into_iter().chain(found.children).map(|task| task.task_id).collect();
+        assert_eq!(ledger.find(workspace(), Some("w")).unwrap().len(), names.len());
+        names
     };
     let age = |minutes: i64| {
         let by = minutes * 60_000;

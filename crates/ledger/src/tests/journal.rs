@@ -9,7 +9,8 @@ fn entries_come_back_exactly() {
     let (state, ledger) = scratch();
     let mut states = vec![None];
     for (&kind, bytes) in FileKind::ALL.iter().zip([&b""[..], b"\xff\0\r\n", b"../target"]) {
-        states.push(Some(Contents { bytes: bytes.into(), kind }));
+        let sharing = (kind != FileKind::Symlink).then_some(0o40);
+        states.push(Some(Contents { bytes: bytes.into(), kind, sharing }));
     }
     let path = workspace().join(std::ffi::OsStr::from_bytes(b"not \xff UTF-8"));
     let mut entries = Vec::new();
@@ -34,7 +35,7 @@ fn entries_come_back_exactly() {
 #[test]
 fn undo_walks_back_through_the_tasks_that_kept_writes() {
     let (_state, ledger) = scratch();
-    let last = || ledger.find(workspace(), None).unwrap().first().map(|(task, _)| *task);
+    let last = || ledger.find(workspace(), None).unwrap().first().map(|task| task.key);
     let first = ledger.start("first");
     ledger.wrote(first, WriteState::Kept);
     let top = ledger.start("top");

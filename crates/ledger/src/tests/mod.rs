@@ -93,7 +93,7 @@ impl Ledger {
     }
 
     fn status(&self, id: &str) -> Option<TaskStatus> {
-        self.find(workspace(), Some(id)).unwrap().first().map(|(_, status)| *status)
+        self.find(workspace(), Some(id)).unwrap().first().map(|task| task.status)
     }
 
     fn wait_for_upkeep(&self) {

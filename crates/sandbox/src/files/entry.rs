@@ -14,6 +14,9 @@ use rustix::io::Errno;
 use super::Result;
 use super::error::{Context, refusal};
 
+/// The bits of a mode that [`Contents::sharing`] holds.
+pub(super) const SHARING: Mode = Mode::RWXG.union(Mode::RWXO);
+
 /// What the system says of an entry. Any write changes it, unless it falls in the same clock tick
 /// as the write before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +62,7 @@ impl Stamp {
             FileType::RegularFile if self.mode.contains(Mode::XUSR) => Ok(FileKind::Executable),
             FileType::RegularFile => Ok(FileKind::Regular),
             FileType::Symlink => Ok(FileKind::Symlink),
-            FileType::Directory => Err(refusal(path, "is a folder; name a file")),
+            FileType::Directory => Err(FileError::IsFolder(path.into())),
             _ => Err(refusal(path, "is a pipe, socket or device; name a regular file")),
         }
     }
@@ -83,7 +86,7 @@ pub(super) fn read(
     if stamp.kind(path)? == FileKind::Symlink {
         let target = fs::readlinkat(folder, name, Vec::new()).cannot("read", path)?;
         return Ok(Some((
-            Contents { bytes: target.as_bytes().into(), kind: FileKind::Symlink },
+            Contents { bytes: target.as_bytes().into(), kind: FileKind::Symlink, sharing: None },
             stamp,
         )));
     }
@@ -103,5 +106,6 @@ pub(super) fn read(
     bytes.try_reserve_exact(stamp.size as usize).cannot("read", path)?;
     file.take(limit.saturating_add(1)).read_to_end(&mut bytes).cannot("read", path)?;
     within_limit(bytes.len() as u64)?;
-    Ok(Some((Contents { bytes: bytes.into(), kind }, stamp)))
+    let sharing = Some((stamp.mode & SHARING).as_raw_mode() as u8);
+    Ok(Some((Contents { bytes: bytes.into(), kind, sharing }, stamp)))
 }

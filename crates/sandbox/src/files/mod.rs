@@ -5,6 +5,7 @@
 //! [`Workspace::resolve`] follows links. Everything else opens one component at a time and fails
 //! at a link, so a path that was judged safe cannot be redirected afterwards.
 
+mod batch;
 mod committed;
 mod entry;
 mod error;

@@ -199,6 +199,7 @@ struct Saved {
     offset: u64,
     length: usize,
     kind: FileKind,
+    sharing: Option<u8>,
 }
 
 impl Store {
@@ -214,13 +215,13 @@ impl Store {
         self.file
             .write_all_at(&contents.bytes, offset)
             .cannot("save a snapshot in", &self.folder)?;
-        Ok(Saved { offset, length, kind: contents.kind })
+        Ok(Saved { offset, length, kind: contents.kind, sharing: contents.sharing })
     }
 
     fn load(&self, saved: Option<Saved>) -> Result<Option<Contents>> {
-        let Some(Saved { offset, length, kind }) = saved else { return Ok(None) };
+        let Some(Saved { offset, length, kind, sharing }) = saved else { return Ok(None) };
         let mut bytes = vec![0; length];
         self.file.read_exact_at(&mut bytes, offset).cannot("read the snapshot in", &self.folder)?;
-        Ok(Some(Contents { bytes: bytes.into(), kind }))
+        Ok(Some(Contents { bytes: bytes.into(), kind, sharing }))
     }
 }

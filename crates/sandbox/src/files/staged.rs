@@ -11,7 +11,7 @@ use depute_protocol::{Contents, FileKind};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::entry::{self, Stamp};
+use super::entry::{self, SHARING, Stamp};
 
 /// The name that an entry has for an instant before it replaces another. Only the holder of the
 /// folder's lock uses it, so whatever is found there was left by a killed process.
@@ -41,16 +41,21 @@ impl<'a> Staged<'a> {
         }
         let old = old.filter(|(_, stamp)| stamp.file_type.is_file());
         let executable = contents.kind == FileKind::Executable;
-        let mode = Mode::from_raw_mode(match old {
-            Some(_) => 0o600,
-            None if executable => 0o777,
-            None => 0o666,
-        });
+        let usual = if executable { 0o777 } else { 0o666 };
+        // A file whose mode is known is private until it has that mode.
+        let is_known = old.is_some() || contents.sharing.is_some();
+        let mode = Mode::from_raw_mode(if is_known { usual & 0o700 } else { usual });
         Self::file(folder, mode, |file| {
             file.write_all(&contents.bytes)?;
-            let Some((name, stamp)) = old else { return Ok(()) };
-            copy_attributes(&entry::open(folder, name)?, file);
-            copy_owner_and_mode(stamp, file, executable)
+            let mut mode = mode;
+            if let Some((name, stamp)) = old {
+                copy_attributes(&entry::open(folder, name)?, file);
+                mode = copy_owner(stamp, file, executable);
+            }
+            if let Some(sharing) = contents.sharing {
+                mode = (mode - SHARING) | Mode::from_raw_mode(sharing.into());
+            }
+            if is_known { set_mode(file, mode) } else { Ok(()) }
         })
     }
 
@@ -160,7 +165,8 @@ fn random_name() -> OsString {
     format!(".depute-{:016x}.tmp", RandomState::new().hash_one(std::process::id())).into()
 }
 
-fn copy_owner_and_mode(old: Stamp, new: &File, executable: bool) -> io::Result<()> {
+/// Gives the mode that goes with the owner.
+fn copy_owner(old: Stamp, new: &File, executable: bool) -> Mode {
     let (user, group) = old.owner;
     let mut mode = old.mode.as_raw_mode();
     // Only root may give a file away, but anyone may choose among their own groups.
@@ -171,7 +177,11 @@ fn copy_owner_and_mode(old: Stamp, new: &File, executable: bool) -> io::Result<(
     if executable != old.mode.contains(Mode::XUSR) {
         mode = if executable { mode | 0o100 | (mode & 0o444) >> 2 } else { mode & !0o111 };
     }
-    match fs::fchmod(new, Mode::from_raw_mode(mode)) {
+    Mode::from_raw_mode(mode)
+}
+
+fn set_mode(file: &File, mode: Mode) -> io::Result<()> {
+    match fs::fchmod(file, mode) {
         // The file system has no modes.
         Ok(()) | Err(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS) => Ok(()),
         Err(error) => Err(error.into()),

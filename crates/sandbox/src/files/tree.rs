@@ -128,7 +128,7 @@ impl Tree {
 
 /// A real path's folder and name.
 pub(super) fn split(path: &Path) -> Result<(&Path, &OsStr)> {
-    path.parent().zip(path.file_name()).ok_or_else(|| refusal(path, "is a folder; name a file"))
+    path.parent().zip(path.file_name()).ok_or_else(|| FileError::IsFolder(path.into()))
 }
 
 /// Opens a folder only to reach its entries.

@@ -7,6 +7,7 @@ use depute_protocol::{Contents, FileChange, FileError, Found, GrepHit, GrepQuery
 
 use super::error::{Context, refusal};
 use super::tree::{Tree, split};
+use super::write::FolderFlush;
 use super::{Result, Visible, entry, glob, grep, write};
 
 /// A workspace's files. It applies no policy and reaches outside the root when told to: judge a
@@ -66,12 +67,16 @@ impl Workspace {
     /// as the system allows. Other hard links to the file keep the old contents: they may lie
     /// outside the workspace, as in a package manager's store.
     pub fn apply(&self, change: &FileChange) -> Result<()> {
+        self.apply_then(change, FolderFlush::Now)
+    }
+
+    pub(super) fn apply_then(&self, change: &FileChange, flush: FolderFlush) -> Result<()> {
         if let Some(writes) = &self.writes
             && change.path.starts_with(self.root())
         {
             return writes.apply(&self.tree, change);
         }
-        write::apply(&self.tree, change)
+        write::apply(&self.tree, change, flush)
     }
 
     /// How many of `path`'s parent folders do not exist.

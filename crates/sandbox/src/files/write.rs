@@ -53,7 +53,15 @@ fn check_reached(reached: &Reached<'_>, name: &OsStr, path: &Path) -> Result<()>
     fs::accessat(folder, ".", Access::WRITE_OK, AtFlags::empty()).cannot("write", path)
 }
 
-pub(super) fn apply(tree: &Tree, change: &FileChange) -> Result<()> {
+/// When a changed folder reaches the disk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FolderFlush {
+    Now,
+    /// When the caller calls [`flush_folder`].
+    Later,
+}
+
+pub(super) fn apply(tree: &Tree, change: &FileChange, when: FolderFlush) -> Result<()> {
     let path = &change.path;
     let (parent, name) = split(path)?;
     let reached = tree.reach(parent)?;
@@ -62,17 +70,29 @@ pub(super) fn apply(tree: &Tree, change: &FileChange) -> Result<()> {
         false if change.before.is_some() => return Err(FileError::Changed(path.clone())),
         false => None,
     };
-    if change.before == change.after {
+    if change.is_empty() {
         return Ok(());
     }
     check_reached(&reached, name, path)?;
-    // A stand-in does not outlive the process, so flushing it would buy nothing.
-    let durable = tree.stand_in.is_none() || !path.starts_with(&tree.root);
+    let durable = is_durable(tree, path);
     let missing = reached.missing.len();
     create_folders(reached, durable)
         .cannot("create the folder of", path)
         .and_then(|folder| swap(&folder, name, change, old, durable))
-        .inspect_err(|_| remove_empty_parents(tree, path, missing))
+        .inspect_err(|_| remove_empty_parents(tree, path, missing))?;
+    if when == FolderFlush::Now { flush_folder(tree, parent) } else { Ok(()) }
+}
+
+/// A stand-in does not outlive the process, so flushing it would buy nothing.
+fn is_durable(tree: &Tree, path: &Path) -> bool {
+    tree.stand_in.is_none() || !path.starts_with(&tree.root)
+}
+
+pub(super) fn flush_folder(tree: &Tree, path: &Path) -> Result<()> {
+    let Some(folder) = tree.folder(path)?.filter(|_| is_durable(tree, path)) else { return Ok(()) };
+    open_folder(folder, ".".as_ref())
+        .and_then(|folder| flush(&folder))
+        .cannot("flush the changes in", path)
 }
 
 fn swap(
@@ -94,6 +114,9 @@ fn swap(
     };
     let staged = change.after.as_ref().map(stage).transpose().cannot("write", path)?;
 
+    // Freeing the old file's blocks can wait for the disk too. Held open, it outlasts the lock.
+    let _old_file = old.map(|_| entry::open(&folder, name));
+
     // Staging waits for the disk, so the comparison that counts comes after it.
     let lock = FolderLock::take(folder.as_fd());
     let current = compare(folder.as_fd(), name, path, change.before.as_ref())?;
@@ -110,7 +133,6 @@ fn swap(
     };
     drop(lock);
     match done {
-        Ok(true) if durable => flush(&folder).cannot("flush the change to", path),
         Ok(true) => Ok(()),
         Ok(false) | Err(Errno::EXIST) => Err(changed()),
         Err(error) => Err(error).cannot("write", path),
@@ -126,7 +148,7 @@ fn compare(
 ) -> Result<Option<Stamp>> {
     let limit = expected.map_or(0, |expected| expected.bytes.len() as u64);
     match entry::read(folder, name, path, limit) {
-        Ok(found) if found.as_ref().map(|(contents, _)| contents) == expected => {
+        Ok(found) if Contents::matches(found.as_ref().map(|(contents, _)| contents), expected) => {
             Ok(found.map(|(_, stamp)| stamp))
         }
         Ok(_) | Err(FileError::TooLarge { .. }) => Err(FileError::Changed(path.into())),

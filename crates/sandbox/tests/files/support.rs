@@ -55,7 +55,7 @@ impl Scratch {
     pub fn describe(&self, observed: ObservedChanges) -> Vec<String> {
         let show = |contents: &Option<Contents>| match contents {
             None => "none".to_owned(),
-            Some(Contents { bytes, kind }) => {
+            Some(Contents { bytes, kind, .. }) => {
                 let kind =
                     if *kind == FileKind::Regular { String::new() } else { format!(" ({kind})") };
                 format!("{}{kind}", String::from_utf8_lossy(bytes).trim().replace('\n', ","))

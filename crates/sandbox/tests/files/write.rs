@@ -68,7 +68,7 @@ fn reads_only_files_within_the_limit() {
     assert!(error(ws.files.apply(&ws.change("pipe", None, Some("x")))).contains("is a pipe"));
     assert!(error(read("d", 9)).contains("is a folder"));
     assert_eq!(read("a", 4), Err(FileError::TooLarge { path: ws.path("a"), size: 5, limit: 4 }));
-    assert_eq!(read("a", 5), Ok(Some(text("12345"))));
+    assert!(Contents::matches(read("a", 5).unwrap().as_ref(), Some(&text("12345"))));
     assert_eq!([read("no", 9), read("no/no", 9), read("a/no", 9)], [Ok(None), Ok(None), Ok(None)]);
     assert!(error(ws.files.check_writable(&ws.path("a/no"))).contains("is a file"));
 }
@@ -151,7 +151,7 @@ fn writes_symlink_entries() {
         let change =
             FileChange { path: ws.path("a"), before: pair[0].clone(), after: pair[1].clone() };
         ws.files.apply(&change).unwrap();
-        assert_eq!(ws.files.read(&change.path, 99).unwrap(), change.after);
+        assert!(change.ends_at(ws.files.read(&change.path, 99).unwrap().as_ref()));
     }
     assert_eq!(ws.sh("ls -A; cat target"), "target\nkept");
 }

@@ -127,7 +127,8 @@ impl Toolbox {
             Err(error @ FileError::TooLarge { .. }) => {
                 return Err(refusal(format!("{error}; search it with grep")));
             }
-            Err(error) => return self.list_folder(&path).ok_or_else(|| error.into()),
+            Err(FileError::IsFolder(_)) => return self.files_matching(&path, "**"),
+            Err(error) => return Err(error.into()),
         };
         if bytes.contains(&0) {
             return Err(refusal(format!("{name} is binary or UTF-16, not UTF-8 text")));

@@ -66,12 +66,11 @@ impl Toolbox {
         Ok(output)
     }
 
-    /// The files under `path`, if it is a folder.
-    pub(super) fn list_folder(&self, path: &CheckedPath) -> Option<Output> {
-        self.files_matching(path, "**").ok()
-    }
-
-    fn files_matching(&self, base: &CheckedPath, pattern: &str) -> Result<Output, Failure> {
+    pub(super) fn files_matching(
+        &self,
+        base: &CheckedPath,
+        pattern: &str,
+    ) -> Result<Output, Failure> {
         let files = &self.place.files;
         let found = files.glob(base.real(), pattern, MAX_FILES, &|path| self.may_show(path))?;
         let text = found.items.iter().map(|path| shown(files.root(), path) + "\n").collect();

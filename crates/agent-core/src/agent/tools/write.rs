@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::read::Seen;
 use super::{Output, Tool, Toolbox, refusal};
 use crate::Failure;
+use crate::checked_path::CheckedPath;
 use crate::task::Task;
 use crate::transaction::MAX_FILE_BYTES;
 
@@ -82,7 +83,7 @@ impl Toolbox {
         let old = before.as_ref().map(|contents| &*contents.bytes);
         if old.is_some() {
             // A refusal quotes the nearest lines, and a diff quotes more.
-            self.check(name, Access::Read)?;
+            CheckedPath::new(&*self.place.files, &*self.policy, path.real(), Access::Read)?;
         }
         let seen = self.seen.get(path.real());
         if seen.is_some_and(|seen| !old.is_some_and(|bytes| seen.is_of(bytes))) {

@@ -189,7 +189,9 @@ fn over_mcp_a_task_runs_in_the_background_and_is_stopped_and_undone() {
     let second = json!({ "task_id": host.call("task", second).json["task_id"] });
     server.wait_for_requests(4);
     assert!(!host.call("stop_subtask", second.clone()).is_error);
-    assert_eq!(host.call("inspect_task", second).json["status"], "cancelled");
+    let stopped = host.call("inspect_task", second).json;
+    assert_eq!(stopped["status"], "cancelled");
+    assert_has(&stopped["answer"].to_string(), &["+b"]);
     assert_eq!(world.exists("b.txt"), !has_copies());
 
     assert!(!host.call("undo_task", json!({ "task_id": first["task_id"] })).is_error);
@@ -209,4 +211,78 @@ fn a_killed_executor_changes_nothing() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(world.files().is_empty());
+}
+
+fn mode(world: &World, path: &str) -> u32 {
+    world.path(path).metadata().unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn who_may_read_a_file_survives_a_merge_and_an_undo() {
+    for switch in SANDBOX_SWITCHES {
+        let server = ModelServer::script([bash("sh change.sh"), done()]);
+        let world = world(&server);
+        for (path, bits) in [("gone", 0o600), ("closed", 0o644), ("edited", 0o640)] {
+            let permissions = fs::Permissions::from_mode(bits);
+            fs::set_permissions(world.file(path, "x\n").path(path), permissions).unwrap();
+        }
+        let changes = "rm gone; chmod 600 closed; echo y > edited; umask 077; echo y > new";
+        world.file("change.sh", changes);
+
+        let run = world.depute(["task", switch, "--role=executor", "--trust=sh change.sh", GO]);
+        assert_has(&run.success().stdout, &["modified closed"]);
+        assert_eq!(["closed", "edited", "new"].map(|it| mode(&world, it)), [0o600, 0o640, 0o600]);
+        world.depute(["undo"]).success();
+        assert_eq!(["closed", "edited", "gone"].map(|it| mode(&world, it)), [0o644, 0o640, 0o600]);
+    }
+}
+
+#[test]
+fn a_file_and_a_folder_can_swap_places_and_back() {
+    for switch in SANDBOX_SWITCHES {
+        let server = ModelServer::script([bash("sh swap.sh"), done()]);
+        let world = world(&server);
+        world.file("a", "file\n").file("b/c/d", "inner\n").file("b/e", "inner\n");
+        world.file("swap.sh", "rm -r a b; mkdir -p a/x; echo new > a/x/y; echo new > b");
+        let before = world.files();
+
+        world.depute(["task", switch, "--role=executor", "--trust=sh swap.sh", GO]).success();
+        assert_eq!(world.files(), ["a/x/y", "b", "swap.sh"]);
+        world.depute(["undo"]).success();
+        assert_eq!((world.files(), world.read("a")), (before, "file\n".into()));
+    }
+}
+
+#[test]
+fn a_merge_that_cannot_write_one_file_leaves_none_of_the_others() {
+    if !has_copies() {
+        return;
+    }
+    let world = bare_world();
+    let locked = world.path("locked");
+    let server = cast_with([(GO, vec![bash("sh many.sh"), done()])], move |request| {
+        if !request.tool_results().is_empty() {
+            fs::set_permissions(&locked, fs::Permissions::from_mode(0o555)).unwrap();
+        }
+    });
+    world.provider("local", "openai-chat", &server).file("locked/a", "").file("old", "x\n");
+    let many = "rm old; for n in $(seq 50); do mkdir -p d/$n; echo > d/$n/f; done; echo > locked/b";
+    let before = world.file("many.sh", many).files();
+
+    let run = world.depute(["task", "--role=executor", "--trust=sh many.sh", GO]);
+    fs::set_permissions(world.path("locked"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_has(&run.exits(1).stdout, &["NOTHING WAS MERGED", "read-only"]);
+    assert_eq!((world.files(), world.exists("d")), (before, false));
+}
+
+#[test]
+fn undo_with_no_id_names_the_turn_and_not_its_last_executor() {
+    let server = cast([
+        (GO, vec![tasks([executor("First.")]), done()]),
+        ("First.", vec![write("a.txt", "a\n"), done()]),
+    ]);
+    let world = world(&server);
+    let events = world.depute(["run", "--json", GO]).success().json_lines();
+    let undo = world.depute(["undo", "--json"]).success().json();
+    assert_eq!(undo["undone"], events.last().unwrap()["task_id"]);
 }

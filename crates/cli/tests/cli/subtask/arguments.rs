@@ -196,3 +196,26 @@ fn a_budget_stops_spending_before_it_happens() {
     failed(subtask(&world, json!({"prompt": "word ".repeat(1000)})), "BudgetExceeded");
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_tilde_or_a_folder_is_no_file() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    world.file("src/a.txt", "a\n");
+    for target in ["~/notes.txt", "src"] {
+        let call = json!({ "prompt": "p", "target_file": target, "allow_out_of_workspace": true });
+        failed(subtask(&world, call), "InvalidTargetPath");
+    }
+    let call = json!({ "prompt": "p", "context_files": "src" });
+    assert_says(&failed(subtask(&world, call), "InvalidContextFile")["details"], "src/**");
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_whole_number_may_be_written_with_a_fraction() {
+    let server = ModelServer::always(Reply::text("Hello."));
+    let world = world_with(&server);
+    let target = json!({ "max_rounds": 2.0, "min_score": 1.0 });
+    done(subtask(&world, json!({ "prompt": "p", "timeout": 60.0, "convergence_target": target })));
+    failed(subtask(&world, json!({ "prompt": "p", "timeout": 0.5 })), "InvalidTimeout");
+}

@@ -155,3 +155,19 @@ fn no_write_lands_while_another_tasks_gate_runs_and_an_edit_made_meanwhile_is_ke
     done(other.finish(plain));
     assert_eq!(world.read("plain.txt"), "new\nmine\n");
 }
+
+#[test]
+fn a_file_that_is_made_private_during_the_call_is_written_and_stays_private() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let world = bare_world();
+    let path = world.file("a.txt", "old\n").path("a.txt");
+    let server = ModelServer::new(move |_| {
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+        file_reply("new\n")
+    });
+    world.provider("local", "openai-chat", &server);
+    world.depute(["subtask", "p", "--target-file=a.txt"]).success();
+    let mode = world.path("a.txt").metadata().unwrap().permissions().mode();
+    assert_eq!((world.read("a.txt"), mode & 0o777), ("new\n".into(), 0o600));
+}

@@ -176,3 +176,34 @@ fn a_gate_that_hangs_ends_with_the_timeout() {
     );
     assert!(!world.exists("a.txt"));
 }
+
+#[test]
+fn a_gate_sees_a_granted_target_outside_the_workspace() {
+    let server = ModelServer::always(file_reply("echo fine\n"));
+    let world = world_with(&server);
+    let target = world.root().join("elsewhere/run.sh");
+    let arguments = json!({
+        "prompt": "p", "target_file": target, "allow_out_of_workspace": true,
+        "convergence_target": {},
+    });
+    assert_eq!(done(subtask(&world, arguments))["score"], 1.0);
+}
+
+#[test]
+fn a_gate_that_outlasts_the_default_time_asks_for_a_timeout() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = bare_world();
+    world.config("timeouts.low = 3").provider("local", "openai-chat", &server);
+    let gate = format!("--gate={}", waiting_gate(&world, "true"));
+    let run = world.depute(["subtask", "p", "--target-file=a.txt", &gate, "--max-rounds=1"]);
+    assert!(run.exits(1).stderr.contains("raise the timeout"));
+}
+
+#[test]
+fn a_config_file_that_allows_comments_is_not_held_to_strict_json() {
+    let server = ModelServer::always(file_reply("// Why.\n{}\n"));
+    let world = world_with(&server);
+    let check = |path| json!({ "prompt": "p", "target_file": path, "convergence_target": {} });
+    done(subtask(&world, check(".eslintrc.json")));
+    failed(subtask(&world, check("package.json")), "GateFailed");
+}

@@ -47,8 +47,8 @@ impl Writes {
     pub fn apply(&self, copy: &Tree, change: &FileChange) -> Result<()> {
         let mut first = lock(&self.first);
         let is_original = !self.upper.hides(&change.path)?;
-        write::apply(copy, change)?;
-        if change.before != change.after {
+        write::apply(copy, change, write::FolderFlush::Later)?;
+        if !change.is_empty() {
             first
                 .entry(change.path.clone())
                 .or_insert_with(|| is_original.then(|| change.before.clone()));
@@ -112,6 +112,10 @@ impl Overlay {
                 // Judged after the read, so that a change during it is noticed.
                 Ok(real) if self.is_unchanged(path) => (&mut observed.changes, real),
                 Err(error @ FileError::TooLarge { .. }) => return Err(error),
+                // The copy put a file in a folder's place, and the folder's files are deletions.
+                Err(FileError::IsFolder(_)) if self.baseline.rules(path).is_some() => {
+                    (&mut observed.changes, None)
+                }
                 // A folder, say, now stands where the copy has a file.
                 Ok(_) | Err(_) => (&mut observed.diverged, None),
             },
