@@ -1,6 +1,6 @@
 //! What the commands that make one engine call share: signals, output and the exit code.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{ErrorKind, IsTerminal, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -8,31 +8,15 @@ use anyhow::Result;
 use depute_agent_core::{Answer, Caller, Engine, ErrorCode, Failure};
 use depute_protocol::ApprovalMode;
 use serde_json::Value;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio_util::sync::CancellationToken;
 
 use crate::adapters::{self, Front};
 use crate::context::Context;
 use crate::failure::Usage;
-use crate::terminal;
+use crate::terminal::{self, Signals};
 
 const MAX_INPUT_BYTES: u64 = 64 << 20;
-
-/// Resolves at the first request to end. Listening starts at once, not at the first poll.
-pub fn interrupted() -> std::io::Result<impl Future<Output = ()>> {
-    let [mut interrupt, mut terminate, mut hangup] = [
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    ];
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
-}
 
 /// Makes one call for the person at the terminal. Ctrl-C stops it cleanly.
 pub fn call(
@@ -56,14 +40,8 @@ pub fn call_trusting(
             Err(error) => return Ok(Err(error.downcast::<Failure>()?)),
         };
         let cancel = CancellationToken::new();
-        let caller =
-            Caller { events: terminal::progress(), cancel: cancel.clone(), is_person: true };
-        let interrupted = interrupted()?;
-        tokio::spawn(async move {
-            interrupted.await;
-            cancel.cancel();
-        });
-        Ok(work(&engine, &caller).await)
+        let caller = Caller { events: terminal::progress(), cancel, is_person: true };
+        Ok(Signals::listen()?.during(work(&engine, &caller), || caller.cancel.cancel()).await)
     })
 }
 
@@ -73,31 +51,50 @@ pub fn show(
     json: bool,
     describe: impl FnOnce(&Value) -> String,
 ) -> Result<ExitCode> {
-    let mut out = std::io::stdout().lock();
-    if json {
-        answer.as_ref().map_or_else(terminal::print_json, terminal::print_json)?;
-    }
-    match answer {
-        Ok(_) if json => {}
+    let printed = match &answer {
+        _ if json => answer.as_ref().map_or_else(terminal::print_json, terminal::print_json),
         Ok(answer) => {
-            let text = describe(&answer);
+            let (mut out, text) = (std::io::stdout(), describe(answer));
             // A pipe gets the bytes as they came, since they may be a file's.
             let text =
                 if out.is_terminal() { terminal::plain(&text) } else { text.as_str().into() };
-            writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text))?;
+            writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text))
         }
-        Err(failure) if failure.error.is_bad_usage() => return Err(Usage(failure.details).into()),
-        Err(failure) => return Err(failure.into()),
+        Err(_) => Ok(()),
+    };
+    conclude(answer, printed)
+}
+
+/// The exit code for `answer`. A failure stays one even if stdout's reader has left.
+pub fn conclude(answer: Answer, printed: std::io::Result<()>) -> Result<ExitCode> {
+    match answer {
+        Ok(_) => Ok(printed.map(|()| ExitCode::SUCCESS)?),
+        Err(failure) if failure.error.is_bad_usage() => Err(Usage(failure.details).into()),
+        Err(failure) => Err(failure.into()),
     }
-    Ok(ExitCode::SUCCESS)
+}
+
+/// Replaces an argument of `-` with stdin's text.
+pub fn fill_from_stdin(name: &str, argument: &mut String) -> Result<(), Failure> {
+    if argument == "-" {
+        *argument = read_text(&format!("{name} on stdin"), Ok(std::io::stdin()))?;
+    }
+    Ok(())
 }
 
 /// Reads a prompt or a request, as it was typed.
 pub fn read_text(name: &str, source: std::io::Result<impl Read>) -> Result<String, Failure> {
     let refuse = |details: String| Failure::new(ErrorCode::InvalidArgument, details);
+    let not_text = || refuse(format!("{name} is not UTF-8 text; save it as UTF-8"));
     let text = source
         .and_then(|source| std::io::read_to_string(source.take(MAX_INPUT_BYTES + 1)))
-        .map_err(|error| refuse(format!("cannot read {name}: {error}; it must be UTF-8 text")))?;
+        .map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => not_text(),
+            _ => refuse(format!("cannot read {name}: {error}; name a readable file")),
+        })?;
+    if text.contains('\0') {
+        return Err(not_text());
+    }
     if text.len() as u64 > MAX_INPUT_BYTES {
         return Err(refuse(format!(
             "{name} is over {} MiB; split the work",

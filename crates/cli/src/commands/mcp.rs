@@ -8,6 +8,7 @@ use crate::args::Globals;
 use crate::config::{self, ProjectConfig};
 use crate::context::Paths;
 use crate::mcp;
+use crate::terminal::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -18,7 +19,8 @@ pub fn run(Args {}: Args, globals: &Globals) -> Result<ExitCode> {
     let project = ProjectConfig::read(&paths).filter(ProjectConfig::is_trusted);
     let roles = config::load(&paths, project.as_ref())?.roles;
     super::block_on(async {
-        mcp::serve(globals.clone(), roles, super::answer::interrupted()?).await
+        let mut signals = Signals::listen()?;
+        mcp::serve(globals.clone(), roles, signals.next()).await
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,14 +10,14 @@ use depute_agent_core::ports::User;
 use depute_agent_core::{Answer, Caller, Conversation, ErrorCode};
 use depute_protocol::ApprovalMode;
 use serde_json::json;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+
 use tokio_util::sync::CancellationToken;
 
 use super::answer;
 use crate::adapters::{self, Front};
 use crate::context::Context;
 use crate::failure;
-use crate::terminal::{self, Input, Line, Screen};
+use crate::terminal::{self, Input, Line, Screen, Signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,10 +55,11 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         let screen = Screen::new();
         let input = Arc::new(Input::new(screen.clone()));
         let mut conversation = engine.converse(has_user.then(|| input.clone() as Arc<dyn User>));
-        if args.resume {
-            conversation.resume()?;
-        }
+        let resumed = if args.resume { conversation.resume() } else { Ok(()) };
         let mut chat = Chat { conversation, screen, signals: Signals::listen()?, json: args.json };
+        if let Err(failure) = resumed {
+            return chat.show(Err(failure));
+        }
         let code = match prompt {
             Some(prompt) => {
                 let answer = chat.turn(&prompt).await;
@@ -122,53 +123,21 @@ impl Chat {
     async fn turn(&mut self, prompt: &str) -> Answer {
         let events = if self.json { terminal::json_events() } else { self.screen.events() };
         let caller = Caller { events, cancel: CancellationToken::new(), is_person: true };
-        let mut answer = pin!(self.conversation.send(prompt, &caller));
-        loop {
-            tokio::select! {
-                answer = &mut answer => return answer,
-                () = self.signals.next() => caller.cancel.cancel(),
-            }
-        }
+        self.signals
+            .during(self.conversation.send(prompt, &caller), || caller.cancel.cancel())
+            .await
     }
 
     fn show(&self, answer: Answer) -> Result<ExitCode> {
-        if self.json {
-            let mut line = answer.as_ref().map_or_else(|failure| json!(failure), Clone::clone);
-            line["event"] = json!("answer");
-            terminal::print_json(&line)?;
-        }
-        match answer {
-            Ok(_) if self.json => {}
-            Ok(answer) => self.screen.answer(answer["result"].as_str().unwrap_or_default())?,
-            Err(failure) => return answer::show(Err(failure), false, |_| String::new()),
-        }
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Ctrl-C stops a turn. The other two end the conversation as well.
-struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
-    hangup: Signal,
-    must_exit: bool,
-}
-
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            hangup: signal(SignalKind::hangup())?,
-            must_exit: false,
-        })
-    }
-
-    async fn next(&mut self) {
-        self.must_exit |= tokio::select! {
-            _ = self.interrupt.recv() => false,
-            _ = self.terminate.recv() => true,
-            _ = self.hangup.recv() => true,
+        let printed = match &answer {
+            _ if self.json => {
+                let mut line = answer.as_ref().map_or_else(|failure| json!(failure), Clone::clone);
+                line["event"] = json!("answer");
+                terminal::print_json(&line)
+            }
+            Ok(answer) => self.screen.answer(answer["result"].as_str().unwrap_or_default()),
+            Err(_) => Ok(()),
         };
+        answer::conclude(answer, printed)
     }
 }

@@ -20,14 +20,12 @@ pub struct Args {
 
 pub fn run(Args { mut request, json }: Args, context: &Context) -> Result<ExitCode> {
     context.paths.require_project()?;
-    if request.prompt == "-" {
-        match answer::read_text("the prompt on stdin", Ok(std::io::stdin())) {
-            Ok(prompt) => request.prompt = prompt,
-            Err(failure) => return answer::show(Err(failure), json, |_| String::new()),
+    let answer = match answer::fill_from_stdin("the prompt", &mut request.prompt) {
+        Ok(()) => {
+            answer::call(context, async |engine, caller| engine.subtask(request, caller).await)?
         }
-    }
-    let answer =
-        answer::call(context, async |engine, caller| engine.subtask(request, caller).await)?;
+        Err(failure) => Err(failure),
+    };
     answer::show(answer, json, |answer| describe(answer, context))
 }
 

@@ -24,21 +24,18 @@ pub struct Args {
 
 pub fn run(Args { mut request, json }: Args, context: &Context) -> Result<ExitCode> {
     context.paths.require_project()?;
-    if request.description == "-" {
-        match answer::read_text("the description on stdin", Ok(std::io::stdin())) {
-            Ok(description) => request.description = description,
-            Err(failure) => return answer::show(Err(failure), json, |_| String::new()),
-        }
-    }
     // A person's list replaces the configured one, where a model's could only narrow it.
     let trust = request.trust.take().unwrap_or_default();
-    let answer = answer::call_trusting(context, &trust, async |engine, caller| {
-        engine.task(request, caller).await
-    })?;
+    let answer = match answer::fill_from_stdin("the description", &mut request.description) {
+        Ok(()) => answer::call_trusting(context, &trust, async |engine, caller| {
+            engine.task(request, caller).await
+        })?,
+        Err(failure) => Err(failure),
+    };
     match answer {
         // A subagent that did some work has a reply, with evidence, even if it failed.
         Err(failure) if !json && failure.extra.get("steps").is_some_and(|steps| steps != 0) => {
-            writeln!(std::io::stdout(), "{}", terminal::plain(failure.details.trim_end()))?;
+            let _ = writeln!(std::io::stdout(), "{}", terminal::plain(failure.details.trim_end()));
             Ok(ExitCode::FAILURE)
         }
         answer => answer::show(answer, json, |answer| {

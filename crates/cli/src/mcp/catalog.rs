@@ -17,6 +17,7 @@ pub enum ToolName {
     CheckProviders,
 }
 
+#[derive(PartialEq, Eq)]
 pub enum Effect {
     Reads,
     ChangesLocally,

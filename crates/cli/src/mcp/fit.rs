@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-/// For both copies that a result carries, the object and its text, with room for the envelope.
+/// With room for the envelope.
 const MAX_BYTES: usize = 7800;
 /// No string is cut shorter, so ids, codes and usual paths are always whole.
 const MIN_STRING_BYTES: usize = 160;
@@ -24,7 +24,11 @@ struct Limits {
 pub fn fit(answer: Value) -> Value {
     let Value::Object(fields) = &answer else { return answer };
     let unlimited = Limits { string_bytes: MAX_BYTES, items: MAX_BYTES };
-    let fits = |limits| wire_bytes(&shorten_answer(fields, limits)) <= MAX_BYTES;
+    // What has no task_id cannot be paged, so it is cut only as far as a model's one copy needs.
+    let can_be_paged = fields.contains_key("task_id");
+    let size =
+        |answer: &Value| if can_be_paged { wire_bytes(answer) } else { answer.to_string().len() };
+    let fits = |limits| size(&shorten_answer(fields, limits)) <= MAX_BYTES;
     if fits(unlimited) {
         return answer;
     }
@@ -61,6 +65,7 @@ fn largest(least: usize, fits: impl Fn(usize) -> bool) -> usize {
     low
 }
 
+/// The size of both copies that a result carries: the object, and its text.
 fn wire_bytes(answer: &Value) -> usize {
     let text = answer.to_string();
     text.len() + Value::String(text).to_string().len()

@@ -60,7 +60,7 @@ struct Server {
 #[derive(Default)]
 struct Sessions {
     current: Option<Arc<Session>>,
-    /// Those of the host's earlier roots may still have tasks running.
+    /// Those of an earlier root or config may still have tasks running.
     all: Vec<Arc<Session>>,
 }
 
@@ -75,13 +75,15 @@ impl Server {
         let session = {
             let mut sessions = self.sessions.lock().await;
             match &sessions.current {
-                Some(session) => session.clone(),
-                None => {
+                Some(session) if session.is_current() => session.clone(),
+                _ => {
                     let mut globals = self.globals.clone();
                     if globals.workspace.is_none() {
                         globals.workspace = host_root(request).await;
                     }
+                    sessions.current = None;
                     let session = Arc::new(Session::open(globals)?);
+                    sessions.all.retain(|old| Arc::strong_count(old) > 1 || old.has_tasks());
                     sessions.all.push(session.clone());
                     sessions.current.insert(session).clone()
                 }

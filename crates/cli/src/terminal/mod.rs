@@ -4,6 +4,7 @@ mod diff;
 mod input;
 mod live;
 mod renderer;
+mod signals;
 mod table;
 mod text;
 
@@ -13,6 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use depute_protocol::EventSink;
 pub use input::{Input, Line};
 use renderer::Renderer;
+pub use signals::Signals;
 pub use table::Table;
 pub use text::plain;
 

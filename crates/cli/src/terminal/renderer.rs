@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use depute_protocol::{
-    Attempt, Diff, Event, EventKind, FailureClass, SandboxLevel, TaskKind, TaskStatus,
-};
+use depute_protocol::{Attempt, Diff, Event, EventKind, FailureClass, TaskKind, TaskStatus};
 use indicatif::{DecimalBytes, HumanCount};
 
 use super::diff;
@@ -29,7 +27,7 @@ pub struct Renderer {
     /// What the parent has said since the last other output.
     reply: String,
     downloading: Option<String>,
-    warned_of_sandbox: bool,
+
     /// In this turn.
     files_changed: usize,
     /// Since the last call to a model.
@@ -87,7 +85,7 @@ impl Renderer {
             activity: String::new(),
             reply: String::new(),
             downloading: None,
-            warned_of_sandbox: false,
+
             files_changed: 0,
             diffs_shown: 0,
             spend: Spend::default(),
@@ -122,7 +120,8 @@ impl Renderer {
             EventKind::Download { file, done_bytes, total_bytes } => {
                 self.download(file, done_bytes, total_bytes);
             }
-            EventKind::SandboxReady { level } => self.sandbox_ready(level),
+            // The sandbox's adapter reports a shortfall, with its reason.
+            EventKind::SandboxReady { .. } => {}
             EventKind::GateFinished { command, end, passed } => {
                 self.outcome(id, passed, "gate", &command, &end.to_string());
             }
@@ -217,17 +216,6 @@ impl Renderer {
             self.downloading = Some(file);
         }
         self.live.iter_mut().for_each(|live| live.download(done_bytes, total_bytes));
-    }
-
-    fn sandbox_ready(&mut self, level: SandboxLevel) {
-        let warning = match level {
-            SandboxLevel::Full => return,
-            SandboxLevel::Reduced => "the sandbox is at the reduced level; see `depute doctor`",
-            SandboxLevel::None => "commands run with no sandbox",
-        };
-        if !std::mem::replace(&mut self.warned_of_sandbox, true) {
-            self.print(&format!("{YELLOW}note:{YELLOW:#} {warning}"));
-        }
     }
 
     fn file_changed(&mut self, id: &Arc<str>, path: &str, diff: &Diff) {

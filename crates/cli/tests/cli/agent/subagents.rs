@@ -235,3 +235,15 @@ fn where_no_provider_can_call_tools_the_error_says_which_would() {
         &["Explorer error: ", "tools", "add an HTTP API"],
     );
 }
+
+#[test]
+fn a_persons_verify_needs_no_trust_but_obeys_deny_rules() {
+    let server = ModelServer::always(done());
+    let world = bare_world();
+    world.config(r#"deny = ["touch"]"#).provider("local", "openai-chat", &server);
+    let run = world.depute(["task", "--role=executor", "--verify=touch a", GO]).exits(1);
+    assert!(run.stderr.contains("deny rule") && server.requests().is_empty(), "{run}");
+
+    let run = world.depute(["task", "--sandbox=off", "--role=executor", "--verify=ls", GO]);
+    assert_eq!(run.success().stderr.lines().filter(|line| line.contains("sandbox")).count(), 1);
+}

@@ -87,3 +87,26 @@ fn a_projects_config_counts_only_while_its_content_is_trusted() {
         assert!(world.depute(["trust"]).exits(2).stderr.contains(cause));
     }
 }
+
+#[test]
+fn a_failure_stays_one_when_nobody_reads_stdout() {
+    let server = ModelServer::always(Reply::status(400));
+    let world = world_with(&server);
+    for name in ["subtask", "task", "run"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = world.command([name, "--json", "p"]).stdout(writer).status().unwrap();
+        assert_eq!(status.code(), Some(1), "{name}");
+    }
+}
+
+#[test]
+fn input_that_is_missing_or_is_not_utf_8_is_told_apart() {
+    let world = bare_world();
+    let missing = world.depute(["wave", "gone.json"]).exits(2).stderr;
+    assert!(missing.contains("gone.json") && !missing.contains("UTF-8"), "{missing}");
+    for utf_16 in [&b"\xff\xfeh\0i\0"[..], b"h\0i\0"] {
+        let run = world.depute_with_stdin(["subtask", "-"], utf_16).exits(2);
+        assert!(run.stderr.contains("save it as UTF-8"), "{run}");
+    }
+}

@@ -98,3 +98,20 @@ fn with_no_room_to_write_the_error_is_clear_and_nothing_is_lost() {
     assert_eq!((world.read("a.txt").as_str(), world.files().len()), ("original\n", 1));
     world.depute(["subtask", "p", "--target-file", "a.txt"]).success();
 }
+
+#[test]
+fn a_server_that_is_already_running_restores_what_a_killed_process_left() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    let host = world.mcp();
+    let list = || done(host.call("list_subtasks", serde_json::json!({})));
+    list();
+    let gate = waiting_gate(&world, "true");
+    let mut command = world.command(["subtask", "p", "--target-file=a.txt", "--gate", gate]);
+    let mut child = command.spawn().unwrap();
+    wait_for_file(&world, "started");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_says(&list()["notes"][0], "restored a.txt");
+    assert!(!world.exists("a.txt"));
+}

@@ -138,3 +138,30 @@ fn bad_messages_get_errors_and_the_server_carries_on() {
         json!([])
     );
 }
+
+#[test]
+fn an_ignored_project_config_is_noted_and_counts_once_trusted_with_no_restart() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    world.file("depute.toml", "[[gates]]\nfiles = \"*.txt\"\nrun = \"true\"\n");
+    let host = world.mcp();
+    let write =
+        |path| done(host.call("execute_subtask", json!({ "prompt": "p", "target_file": path })));
+    assert_says(&write("a.txt")["notes"][0], "depute trust");
+    world.depute(["trust"]).success();
+    let answer = write("b.txt");
+    assert_eq!((&answer["score"], &answer["notes"]), (&json!(1.0), &Value::Null));
+}
+
+#[test]
+fn list_subtasks_has_room_for_ten_recent_tasks() {
+    let server = ModelServer::always(Reply::text("Hello."));
+    let world = world_with(&server);
+    let host = world.mcp();
+    for _ in 0..11 {
+        done(host.call("execute_subtask", json!({ "prompt": "Say hello. ".repeat(50) })));
+    }
+    let listed = host.call("list_subtasks", json!({}));
+    assert!(listed.text.len() < 8000);
+    assert_eq!(done(listed)["recent"].as_array().unwrap().len(), 10);
+}

@@ -142,3 +142,69 @@ fn the_command_takes_a_list_as_people_save_it() {
     world.file("wave.json", r#"[{"promt": "p"}]"#);
     assert!(world.depute(["wave", "wave.json"]).exits(2).stderr.contains("promt"));
 }
+
+#[test]
+fn stopping_one_subtask_during_the_waves_gate_restores_the_wave() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    let (host, other_host) = (world.mcp(), world.mcp());
+    for stopper in [&host, &other_host] {
+        let subtasks = json!([{ "prompt": "p", "target_file": "a.txt", "task_id": "member" }]);
+        let gate = waiting_gate(&world, "true");
+        let wave = host.start_call("execute_wave", json!({ "subtasks": subtasks, "gate": gate }));
+        wait_for_file(&world, "started");
+        let stop = done(stopper.call("stop_subtask", json!({ "task_id": "member" })));
+        failed(host.finish(wave), "Cancelled");
+        assert!(stop["status"] != "already_stopped" && !world.exists("a.txt"));
+        std::fs::remove_file(world.path("started")).unwrap();
+    }
+}
+
+#[test]
+fn a_subtask_that_another_process_stops_while_it_queues_writes_nothing() {
+    let latch = Latch::default();
+    let server = latch.server(|request| file_reply(&format!("{}\n", asked_word(request))));
+    let world = world_with(&server);
+    let host = world.mcp();
+    let subtask = |word: &str| {
+        let prompt = format!("say:{word}");
+        json!({ "prompt": prompt, "target_file": "a.txt", "mode": "write", "task_id": word })
+    };
+    let wave = json!({ "subtasks": [subtask("first"), subtask("second")] });
+    let wave = host.start_call("execute_wave", wave);
+    server.wait_for_requests(1);
+    let ledger = depute_ledger::Ledger::new(&world.state(), Default::default(), Default::default());
+    let queued = ledger.find(&world.workspace(), Some("second")).unwrap();
+    ledger.request_stop(queued[0].key).unwrap();
+    latch.open();
+    failed(host.finish(wave), "WaveFailed");
+    assert_eq!(world.read("a.txt"), "first\n");
+}
+
+#[test]
+fn a_wave_id_that_is_used_again_names_the_newest_wave() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    let host = world.mcp();
+    for path in ["old.txt", "new.txt"] {
+        let subtasks = json!([{ "prompt": "p", "target_file": path }]);
+        let wave = json!({ "subtasks": subtasks, "wave_id": "w", "background": true });
+        done(host.call("execute_wave", wave));
+        let seen = done(host.call("inspect_task", json!({ "task_id": "w", "wait": 60 })));
+        assert_eq!(seen["status"], "done");
+        assert_says(&seen["answer"]["results"][0]["file_written"], path);
+    }
+    world.depute(["undo", "w"]).success();
+    assert!(world.depute(["undo", "w"]).exits(1).stderr.contains("already"));
+    assert_eq!(world.files(), ["old.txt"]);
+}
+
+#[test]
+fn a_file_that_the_waves_gate_reformats_is_noted() {
+    let server = ModelServer::always(file_reply("new\n"));
+    let world = world_with(&server);
+    world.file("format.sh", "echo formatted > a.txt");
+    let subtasks = json!([{ "prompt": "p", "target_file": "a.txt" }]);
+    let wave = json!({ "subtasks": subtasks, "gate": "sh format.sh" });
+    assert_says(&done(world.mcp().call("execute_wave", wave))["notes"][0], "a.txt changed");
+}
