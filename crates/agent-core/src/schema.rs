@@ -13,6 +13,9 @@ use crate::{ErrorCode, Failure};
 const PORTABLE_KEYWORDS: &[&str] =
     &["type", "properties", "required", "description", "enum", "items"];
 
+/// The arguments that take one of a few words, in any letter case.
+const CHOICES: &[&str] = &["tier", "max_tier", "mode", "effort"];
+
 /// A flat, lean JSON Schema for `T`. Optional fields are not required, and never null.
 pub fn for_arguments<T: JsonSchema>() -> Value {
     let mut schema = SchemaSettings::draft07()
@@ -64,7 +67,14 @@ fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(tidy);
+            for (name, field) in fields {
+                match field {
+                    Value::String(word) if CHOICES.contains(&name.as_str()) => {
+                        *word = word.trim().to_lowercase()
+                    }
+                    _ => tidy(field),
+                }
+            }
         }
         Value::Array(items) => items.iter_mut().for_each(tidy),
         Value::Number(number) if number.is_f64() => {

@@ -18,7 +18,7 @@ pub struct SubtaskRequest {
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub target_file: Option<String>,
     /// Default: write for a new file, else rewrite, or blocks past 32 KiB
-    #[cfg_attr(feature = "clap", arg(long))]
+    #[cfg_attr(feature = "clap", arg(long, ignore_case = true))]
     pub mode: Option<Mode>,
     /// Commands that must exit 0, or the file is restored and the model tries again
     #[serde(default, deserialize_with = "one_or_many")]
@@ -33,10 +33,13 @@ pub struct SubtaskRequest {
     pub context_files: Vec<String>,
     /// Model strength; low by default
     #[serde(default)]
-    #[cfg_attr(feature = "clap", arg(long, default_value_t, hide_default_value = true))]
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, ignore_case = true, default_value_t, hide_default_value = true)
+    )]
     pub tier: Tier,
     /// Lets later rounds move up as far as this tier
-    #[cfg_attr(feature = "clap", arg(long, value_name = "TIER"))]
+    #[cfg_attr(feature = "clap", arg(long, ignore_case = true, value_name = "TIER"))]
     pub max_tier: Option<Tier>,
     /// Use this provider only, with no fallback
     #[cfg_attr(feature = "clap", arg(long, value_name = "ID"))]
@@ -45,7 +48,7 @@ pub struct SubtaskRequest {
     #[cfg_attr(feature = "clap", arg(long, value_name = "BOOL"))]
     pub prefer_free: Option<bool>,
     /// Reasoning effort, where the model has it
-    #[cfg_attr(feature = "clap", arg(long))]
+    #[cfg_attr(feature = "clap", arg(long, ignore_case = true))]
     pub effort: Option<Effort>,
     /// Seconds for model calls and gates together; at most 600
     #[cfg_attr(feature = "clap", arg(long, value_name = "SECONDS"))]

@@ -101,7 +101,7 @@ pub fn read_text(name: &str, source: std::io::Result<impl Read>) -> Result<Strin
             MAX_INPUT_BYTES >> 20
         )));
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// `created src/a.rs (+3 -0)`, from an answer that has a `file_written`.

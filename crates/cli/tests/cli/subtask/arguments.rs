@@ -212,10 +212,13 @@ fn a_tilde_or_a_folder_is_no_file() {
 }
 
 #[test]
-fn a_whole_number_may_be_written_with_a_fraction() {
+fn a_whole_number_may_have_a_fraction_and_a_choice_any_letter_case() {
     let server = ModelServer::always(Reply::text("Hello."));
     let world = world_with(&server);
     let target = json!({ "max_rounds": 2.0, "min_score": 1.0 });
     done(subtask(&world, json!({ "prompt": "p", "timeout": 60.0, "convergence_target": target })));
     failed(subtask(&world, json!({ "prompt": "p", "timeout": 0.5 })), "InvalidTimeout");
+    assert_eq!(done(subtask(&world, json!({ "prompt": "p", "tier": " High" })))["tier"], "high");
+    world.depute_with_stdin(["subtask", "--tier=LOW", "-"], "one\rtwo").success();
+    assert!(server.requests()[2].prompt().contains("one\ntwo"));
 }
