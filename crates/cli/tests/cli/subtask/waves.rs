@@ -173,7 +173,7 @@ fn a_subtask_that_another_process_stops_while_it_queues_writes_nothing() {
     let wave = json!({ "subtasks": [subtask("first"), subtask("second")] });
     let wave = host.start_call("execute_wave", wave);
     server.wait_for_requests(1);
-    let ledger = depute_ledger::Ledger::new(&world.state(), Default::default(), Default::default());
+    let ledger = depute_ledger::Ledger::new(world.state(), Default::default(), Default::default());
     let queued = ledger.find(&world.workspace(), Some("second")).unwrap();
     ledger.request_stop(queued[0].key).unwrap();
     latch.open();
