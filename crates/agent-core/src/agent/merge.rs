@@ -42,9 +42,19 @@ pub(super) async fn merge(
     observed: ObservedChanges,
 ) -> Merge {
     let diverged: HashSet<_> = observed.diverged.iter().map(|change| change.path.clone()).collect();
-    let (mut changes, refused): (Vec<_>, Vec<_>) = (observed.changes.into_iter())
+    let (mut changes, mut refused): (Vec<_>, Vec<_>) = (observed.changes.into_iter())
         .chain(observed.diverged)
         .partition(|change| policy.judge_path(&change.path, Access::Write).is_allowed());
+    // A file that was moved to such a name stays where it was.
+    let moved: HashSet<_> = refused
+        .iter()
+        .filter_map(|change| Some(change.after.as_ref()?.bytes.clone()))
+        .filter(|bytes| !bytes.is_empty())
+        .collect();
+    refused.extend(changes.extract_if(.., |change| {
+        change.after.is_none()
+            && change.before.as_ref().is_some_and(|old| moved.contains(&old.bytes))
+    }));
     // Deletions go first, so that a folder can take a file's place.
     changes.sort_by_key(|change| change.after.is_some());
     let refused = refused.into_iter().map(|change| change.path).collect();

@@ -21,6 +21,7 @@ const MAX_LINE_BYTES: usize = 2_000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Arguments {
+    #[serde(alias = "file_path", alias = "filePath")]
     path: String,
     /// First line, from 1
     offset: Option<usize>,

@@ -16,6 +16,7 @@ use crate::transaction::MAX_FILE_BYTES;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WriteArguments {
+    #[serde(alias = "file_path", alias = "filePath")]
     path: String,
     content: String,
 }
@@ -24,6 +25,7 @@ pub(super) struct WriteArguments {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct EditArguments {
+    #[serde(alias = "file_path", alias = "filePath")]
     path: String,
     #[serde(alias = "oldString", alias = "oldText", alias = "old_str")]
     old_string: String,
@@ -76,6 +78,11 @@ impl Toolbox {
         path: &str,
         edit: impl FnOnce(EditTarget<'_>, bool) -> Result<Edited, Failure>,
     ) -> Result<Output, Failure> {
+        if path.ends_with('/') {
+            return Err(refusal(format!(
+                "{path} names a folder; name a file, and its folders are made"
+            )));
+        }
         let path = self.check(path, Access::Write)?;
         let name = path.shown();
         let permit = self.place.permit(task, &path).await?;

@@ -286,3 +286,36 @@ fn undo_with_no_id_names_the_turn_and_not_its_last_executor() {
     let undo = world.depute(["undo", "--json"]).success().json();
     assert_eq!(undo["undone"], events.last().unwrap()["task_id"]);
 }
+
+#[test]
+fn a_file_that_a_command_moves_or_links_arrives_or_else_stays() {
+    if !has_copies() {
+        return;
+    }
+    for (command, files) in [
+        ("mv a.txt b.txt", ["b.txt"].as_slice()),
+        ("mkdir d; mv a.txt d/", &["d/a.txt"]),
+        ("mv a.txt b.txt; echo new > a.txt", &["a.txt", "b.txt"]),
+        ("ln a.txt b.txt", &["a.txt", "b.txt"]),
+        ("mv a.txt a.bak", &["a.bak"]),
+        ("mv a.txt a.pem", &["a.txt"]),
+    ] {
+        let server = ModelServer::script([bash("sh .move.sh"), done()]);
+        let world = world(&server);
+        world.file("a.txt", "text\n").file(".gitignore", "*.bak\n").file(".move.sh", command);
+        world.depute(["task", "--role=executor", "--trust=sh .move.sh", GO]).success();
+        assert_eq!(world.files()[2..], *files, "{command}");
+        assert_eq!(world.read(files[files.len() - 1]), "text\n", "{command}");
+    }
+}
+
+#[test]
+fn a_move_is_no_conflict_when_the_user_saves_a_file_beside_it() {
+    let world = bare_world();
+    let other = world.path("other.txt");
+    let script = vec![bash("mv a.txt b.txt"), done()];
+    let server = cast_with([(GO, script)], move |_| fs::write(&other, "mine\n").unwrap());
+    world.provider("local", "openai-chat", &server).file("a.txt", "text\n");
+    world.depute(["task", "--role=executor", "--trust=mv", GO]).success();
+    assert_eq!(world.files(), ["b.txt", "other.txt"]);
+}

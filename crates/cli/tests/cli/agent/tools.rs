@@ -158,3 +158,13 @@ fn json_prints_every_event_and_then_the_answer() {
     let answer = lines.last().unwrap();
     assert_eq!((&answer["result"], &answer["steps"]), (&json!("Done."), &json!(2)));
 }
+
+#[test]
+fn a_path_may_be_named_as_other_harnesses_do_but_may_not_end_as_a_folder() {
+    let aliased = Reply::call("write", json!({ "file_path": "a.txt", "content": "a\n" }));
+    let server = ModelServer::script([aliased, write("folder/", ""), done()]);
+    let world = world(&server);
+    world.depute(["run", GO]).success();
+    assert_has(&results(&server, GO)[1], &["names a folder"]);
+    assert_eq!(world.files(), ["a.txt"]);
+}

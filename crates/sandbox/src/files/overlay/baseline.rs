@@ -84,6 +84,13 @@ impl Baseline {
         is_unchanged.then_some(stamp)
     }
 
+    /// Whether nothing has come or gone in the nearest folder above `path`.
+    pub fn is_folder_untouched(&self, tree: &Tree, path: &Path) -> bool {
+        let nearest = path.parent().and_then(|parent| tree.reach(parent).ok());
+        let stat = nearest.and_then(|nearest| rustix::fs::fstat(nearest.folder).ok());
+        stat.is_some_and(|stat| self.predates(stat.into()))
+    }
+
     fn predates(&self, stamp: Stamp) -> bool {
         let slack = if stamp.changed.subsec_nanos() == 0 { COARSEST_TICK } else { Duration::ZERO };
         stamp.changed + slack <= self.made

@@ -87,9 +87,12 @@ impl Overlay {
         for path in &touched.replaced {
             paths.extend(self.baseline.files_at(&self.real.tree, path)?);
         }
+        let has_deletions =
+            paths.iter().any(|path| matches!(self.writes.upper.entry(path), Ok(None)));
         let mut observed = ObservedChanges::default();
         for path in paths {
-            match self.compare(&path, first.get(&path).cloned().flatten(), &mut observed) {
+            let first = first.get(&path).cloned().flatten();
+            match self.compare(&path, first, has_deletions, &mut observed) {
                 Err(FileError::TooLarge { .. }) => observed.too_large.push(path),
                 compared => compared?,
             }
@@ -101,6 +104,7 @@ impl Overlay {
         &self,
         path: &Path,
         first: Option<Option<Contents>>,
+        has_deletions: bool,
         observed: &mut ObservedChanges,
     ) -> Result<()> {
         let after = self.writes.upper.read(path)?;
@@ -110,7 +114,7 @@ impl Overlay {
             None => match self.real.read(path, MAX_TRACKED_BYTES) {
                 Ok(real) if real == after => return Ok(()),
                 // Judged after the read, so that a change during it is noticed.
-                Ok(real) if self.is_unchanged(path) => (&mut observed.changes, real),
+                Ok(real) if self.is_unchanged(path, has_deletions) => (&mut observed.changes, real),
                 Err(error @ FileError::TooLarge { .. }) => return Err(error),
                 // The copy put a file in a folder's place, and the folder's files are deletions.
                 Err(FileError::IsFolder(_)) if self.baseline.rules(path).is_some() => {
@@ -125,11 +129,16 @@ impl Overlay {
     }
 
     /// Whether the workspace holds at `path` what it did when the copy was made.
-    fn is_unchanged(&self, path: &Path) -> bool {
+    fn is_unchanged(&self, path: &Path, has_deletions: bool) -> bool {
         match self.baseline.unchanged(&self.real.tree, path) {
             Some(Some(_)) => true,
-            // A file may have come and gone, and have been edited in the copy in between.
-            Some(None) => !self.writes.upper.was_copied_up(path),
+            // A new path that began as a file of the workspace was moved or linked there. Or else
+            // a file came and went, which changes its folder, and the copy edited it in between.
+            Some(None) => {
+                has_deletions
+                    || !self.writes.upper.was_copied_up(path)
+                    || self.baseline.is_folder_untouched(&self.real.tree, path)
+            }
             None => false,
         }
     }
@@ -146,7 +155,7 @@ impl Overlay {
         for path in self.writes.upper.scan(&self.baseline, true)?.ignored {
             if !first.contains_key(&path)
                 && allowed(&path)
-                && self.is_unchanged(&path)
+                && self.baseline.unchanged(&self.real.tree, &path).is_some()
                 && self.real.check_writable(&path).is_ok()
             {
                 self.land(&path, &replaced)?;
