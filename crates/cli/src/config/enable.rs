@@ -1,19 +1,18 @@
 //! The one change that depute makes to the user's config.
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use depute_protocol::EditTarget;
+use depute_sandbox::files::replace_file;
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::layers::read;
 
 /// Sets `providers.ID.enabled`, keeping comments, layout, line ends and the file's mode.
 pub fn enable_provider(path: &Path, id: &str) -> Result<()> {
-    let before = read(path)?.unwrap_or_default();
-    let mut document: DocumentMut = before.parse()?;
+    let before = read(path)?;
+    let mut document: DocumentMut = before.as_deref().unwrap_or_default().parse()?;
     let providers = document.entry("providers").or_insert_with(|| {
         let mut table = Table::new();
         table.set_implicit(true);
@@ -28,29 +27,10 @@ pub fn enable_provider(path: &Path, id: &str) -> Result<()> {
     *value.decor_mut() = comments;
     *enabled = Item::Value(value);
 
-    let mut after = document.to_string();
-    if before.contains("\r\n") {
-        after = after.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    if before.starts_with('\u{feff}') {
-        after.insert(0, '\u{feff}');
-    }
-    replace(path, &after).with_context(|| {
-        format!(
-            "cannot write {}; set `enabled = true` under [providers.{id}] there",
-            path.display()
-        )
-    })
-}
-
-fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    if let Ok(old) = fs::metadata(path) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
+    // This gives each line its old ending back, and the file its BOM.
+    let old = before.as_deref().map(str::as_bytes);
+    let after =
+        depute_edits::overwrite(EditTarget { path: "the config", old }, &document.to_string())?;
+    replace_file(path, old, after.text.as_bytes())
+        .with_context(|| format!("set `enabled = true` under [providers.{id}] yourself"))
 }
