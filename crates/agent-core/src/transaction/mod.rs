@@ -26,10 +26,13 @@ pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 /// largest wave has. The others are guarded only by the comparison that every write makes.
 const MAX_FILE_LOCKS: usize = 2000;
 
-/// The file at `path`. A folder is no file: a change may be about to empty and replace it.
+/// The file at `path`. A folder is none, and nor is what lies beyond a symlink: the same write may
+/// be about to replace either.
 pub(crate) fn file_at(files: &dyn Files, path: &Path) -> Result<Option<Contents>, FileError> {
+    let is_redirected = |folder: &Path| files.resolve(folder).is_ok_and(|real| real != folder);
     match files.read(path, MAX_FILE_BYTES) {
         Err(FileError::IsFolder(_)) => Ok(None),
+        Err(_) if path.parent().is_some_and(is_redirected) => Ok(None),
         read => read,
     }
 }

@@ -19,20 +19,24 @@ impl Workspace {
     pub fn apply_all(&self, changes: &[&FileChange]) -> Vec<Result<()>> {
         let (deletions, writes): (Vec<&FileChange>, Vec<_>) =
             changes.iter().partition(|change| change.after.is_none());
-        let apply = |change: &&FileChange| self.apply_then(change, FolderFlush::Later);
-        let mut deleted = in_parallel(&deletions, apply).into_iter();
+        let mut deleted = self.apply_together(&deletions).into_iter();
         self.make_way_for_files(&deletions, &writes);
-        let mut written = in_parallel(&writes, apply).into_iter();
+        let mut written = self.apply_together(&writes).into_iter();
+        let result = |change: &&FileChange| {
+            if change.after.is_none() { deleted.next() } else { written.next() }
+        };
+        changes.iter().filter_map(result).collect()
+    }
 
+    /// Makes changes that do not depend on each other, and flushes each of their folders once.
+    fn apply_together(&self, changes: &[&FileChange]) -> Vec<Result<()>> {
+        let applied = in_parallel(changes, |change| self.apply_then(change, FolderFlush::Later));
         let folders: HashSet<_> = changes.iter().filter_map(|it| it.path.parent()).collect();
         let folders = Vec::from_iter(folders);
         let flushed = in_parallel(&folders, |folder| write::flush_folder(&self.tree, folder));
         let flushed: HashMap<_, _> = folders.into_iter().zip(flushed).collect();
-        let result = |change: &&FileChange| {
-            if change.after.is_none() { deleted.next() } else { written.next() }.transpose()?;
-            change.path.parent().map_or(Ok(()), |folder| flushed[folder].clone())
-        };
-        changes.iter().map(result).collect()
+        let flush_of = |path: &Path| path.parent().map_or(Ok(()), |folder| flushed[folder].clone());
+        changes.iter().zip(applied).map(|(it, applied)| applied.and(flush_of(&it.path))).collect()
     }
 
     /// Removes the folders that deletions have emptied, where a file is to take their place.

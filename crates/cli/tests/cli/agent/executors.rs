@@ -319,3 +319,21 @@ fn a_move_is_no_conflict_when_the_user_saves_a_file_beside_it() {
     world.depute(["task", "--role=executor", "--trust=mv", GO]).success();
     assert_eq!(world.files(), ["b.txt", "other.txt"]);
 }
+
+#[test]
+fn a_symlink_and_a_folder_can_swap_places_and_back() {
+    for switch in SANDBOX_SWITCHES {
+        let server = ModelServer::script([bash("sh swap.sh"), done()]);
+        let world = world(&server);
+        world.file("folder/x", "old\n").file("kept/x", "kept\n");
+        std::os::unix::fs::symlink("kept", world.path("link")).unwrap();
+        let swap = "rm -r folder link; ln -s kept folder; mkdir link; echo new > link/x";
+        let texts = || ["folder/x", "link/x", "kept/x"].map(|path| world.read(path));
+
+        world.file("swap.sh", swap);
+        world.depute(["task", switch, "--role=executor", "--trust=sh swap.sh", GO]).success();
+        assert_eq!(texts(), ["kept\n", "new\n", "kept\n"]);
+        world.depute(["undo"]).success();
+        assert_eq!(texts(), ["old\n", "kept\n", "kept\n"]);
+    }
+}

@@ -120,6 +120,10 @@ impl Overlay {
                 Err(FileError::IsFolder(_)) if self.baseline.rules(path).is_some() => {
                     (&mut observed.changes, None)
                 }
+                // The copy put a folder in a symlink's place.
+                Err(_) if self.baseline.unchanged(&self.real.tree, path) == Some(None) => {
+                    (&mut observed.changes, None)
+                }
                 // A folder, say, now stands where the copy has a file.
                 Ok(_) | Err(_) => (&mut observed.diverged, None),
             },
