@@ -90,7 +90,7 @@ impl Workplace {
     pub async fn shell(&self) -> Result<&dyn Shell, Failure> {
         let confinement =
             if self.is_executors() { Confinement::Delegate } else { Confinement::Parent };
-        Ok(&**self.shell.get_or_try_init(|| self.sandbox.open(confinement, None)).await?)
+        Ok(&**self.shell.get_or_try_init(|| self.sandbox.open(confinement, &[])).await?)
     }
 
     /// Fails if no command could run, so that this is known before any spend.

@@ -17,11 +17,11 @@ pub struct SandboxError(pub String);
 #[async_trait]
 pub trait Sandbox: Send + Sync {
     /// Sets up a sandbox on the workspace itself. Fails if the system cannot confine commands and
-    /// the user has not opted out. Commands can read the file `shown`, wherever it is.
+    /// the user has not opted out. Commands can read the files `shown`, wherever they are.
     async fn open(
         &self,
         confinement: Confinement,
-        shown: Option<&Path>,
+        shown: &[&Path],
     ) -> Result<Arc<dyn Shell>, SandboxError>;
 
     /// Sets up a delegate's sandbox on a copy-on-write copy of the workspace, at the workspace's

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::draft::Draft;
 use super::plan::require;
 use super::syntax;
-use crate::checked_path::CheckedPath;
+
 use crate::ports::{Editor, Policy, Shell};
 use crate::task::Task;
 use crate::{ErrorCode, Failure};
@@ -45,7 +45,7 @@ impl Probes {
     async fn passes(&self, task: &Task, probe: &'static str) -> Result<bool, Failure> {
         let mut passed = task.unless_stopped(self.0.lock()).await?;
         if !passed.contains(probe) {
-            let shell = task.ports().sandbox.open(Confinement::Delegate, None).await?;
+            let shell = task.ports().sandbox.open(Confinement::Delegate, &[]).await?;
             task.emit(EventKind::SandboxReady { level: shell.level() });
             if shell.run(probe, PROBE_TIMEOUT, &task.cancel).await?.succeeded() {
                 passed.insert(probe);
@@ -111,10 +111,12 @@ impl Gate {
             .then(|| Self::Commands(vec![Check { name, command: check.command.into() }])))
     }
 
-    /// Runs every check on what is on disk, within `time_left`, which it uses up.
+    /// Runs every check on what is on disk, within `time_left`, which it uses up. A subtask's
+    /// `target` is one of the drafts that were `written`; a wave has none.
     pub(super) async fn run(
         &self,
         task: &Task,
+        written: &[Draft],
         target: Option<&Draft>,
         time_left: &mut Duration,
     ) -> Result<Verdict, Failure> {
@@ -133,10 +135,9 @@ impl Gate {
             }
             Self::Commands(checks) => {
                 // A granted target may lie where commands cannot look, as under `/tmp`.
-                let outside =
-                    target.map(|draft| &draft.path).filter(|path| !path.is_inside_workspace());
-                let shown = outside.map(CheckedPath::real);
-                let shell = task.ports().sandbox.open(Confinement::Delegate, shown).await?;
+                let outside = written.iter().filter(|draft| !draft.path.is_inside_workspace());
+                let shown: Vec<_> = outside.map(|draft| draft.path.real()).collect();
+                let shell = task.ports().sandbox.open(Confinement::Delegate, &shown).await?;
                 for check in checks {
                     let result = check.run(task, &*shell, target, time_left).await?;
                     let is_out_of_time = result.end == CommandEnd::TimedOut;

@@ -221,7 +221,8 @@ impl<'a> Subtask<'a> {
     ) -> Result<(Verdict, bool), Failure> {
         let candidate =
             self.task.write_candidate(locks, || Ok(vec![edited.change(self.task)?])).await?;
-        let verdict = match gate.run(self.task, Some(edited), &mut self.time_left).await {
+        let written = std::slice::from_ref(&*edited);
+        let verdict = match gate.run(self.task, written, Some(edited), &mut self.time_left).await {
             Ok(verdict) => verdict,
             Err(failure) => return Err(candidate.restore().annotate(failure)),
         };

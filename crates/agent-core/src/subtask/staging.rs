@@ -119,7 +119,7 @@ async fn prove(
     let candidate = wave
         .write_candidate(locks, || drafts.iter_mut().map(|draft| draft.change(wave)).collect())
         .await?;
-    let failure = match gate.run(wave, None, &mut MAX_TIMEOUT.clone()).await {
+    let failure = match gate.run(wave, &drafts, None, &mut MAX_TIMEOUT.clone()).await {
         Ok(verdict) if verdict.score >= 1.0 => {
             let notes: Vec<_> =
                 drafts.iter().filter_map(|draft| draft.note_if_altered(wave)).collect();

@@ -65,10 +65,9 @@ impl Sandbox for Sandboxes {
     async fn open(
         &self,
         confinement: Confinement,
-        shown: Option<&Path>,
+        shown: &[&Path],
     ) -> Result<Arc<dyn Shell>, SandboxError> {
-        let maker =
-            shown.into_iter().fold(self.maker.clone(), |maker, path| maker.showing(path.into()));
+        let maker = shown.iter().fold(self.maker.clone(), |maker, path| maker.showing(path.into()));
         let opening = tokio::task::spawn_blocking(move || maker.open(confinement));
         let shell = opening.await.map_err(failure)?.map_err(failure)?;
         announce(shell.enforcement());

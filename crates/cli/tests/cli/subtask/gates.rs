@@ -186,7 +186,9 @@ fn a_gate_sees_a_granted_target_outside_the_workspace() {
         "prompt": "p", "target_file": target, "allow_out_of_workspace": true,
         "convergence_target": {},
     });
-    assert_eq!(done(subtask(&world, arguments))["score"], 1.0);
+    assert_eq!(done(subtask(&world, arguments.clone()))["score"], 1.0);
+    let wave = json!({ "subtasks": [arguments], "gate": format!("test -s {}", target.display()) });
+    done(world.mcp().call("execute_wave", wave));
 }
 
 #[test]
