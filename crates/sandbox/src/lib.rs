@@ -7,6 +7,7 @@ mod git;
 mod guard;
 #[cfg(target_os = "linux")]
 mod linux;
+mod opening;
 mod output;
 mod paths;
 mod plan;
@@ -22,6 +23,7 @@ mod unsupported;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 use linux as jail;
+pub use opening::Opening;
 pub use sandbox::{Attached, Enforcement, Isolated, Places, Sandbox};
 pub use settings::Settings;
 pub use shell::Shell;

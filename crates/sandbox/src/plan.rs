@@ -38,6 +38,8 @@ pub(crate) struct Plan {
     pub level: SandboxLevel,
     /// Whether the commands are an executor's or a gate's.
     pub delegate: bool,
+    /// Whether there is one command, which follows the set-up at once.
+    pub runs_at_once: bool,
     pub network: bool,
     pub unix_sockets: bool,
     pub workspace: PathBuf,
@@ -142,6 +144,7 @@ impl Plan {
         Ok(Self {
             level: SandboxLevel::None,
             delegate: confinement == Confinement::Delegate,
+            runs_at_once: false,
             network: settings.network,
             unix_sockets: settings.unix_sockets,
             repository: repository.map_or_else(|| workspace.clone(), |found| found.top),

@@ -10,9 +10,9 @@ use depute_protocol::{Confinement, SandboxLevel};
 use serde::{Deserialize, Serialize};
 
 use crate::environment::{Environment, Reach};
+use crate::opening::{Opening, Started};
 use crate::plan::Plan;
 use crate::scratch::Scratch;
-use crate::supervisor::Supervisor;
 use crate::supervisor::signals::{ENDING, Signals};
 use crate::supervisor::wire::Job;
 use crate::{Error, Launcher, Settings, Shell, jail};
@@ -87,16 +87,6 @@ pub struct Sandbox {
     is_off: bool,
 }
 
-/// A way to start a supervisor.
-type Launch = fn(&Launcher) -> io::Result<Supervisor>;
-
-/// A supervisor that is ready for jobs.
-pub(crate) struct Started {
-    pub supervisor: Supervisor,
-    pub enforcement: Enforcement,
-    pub copy: Option<OwnedFd>,
-}
-
 impl Sandbox {
     /// Commands get the allowed part of this process's environment.
     pub fn new(places: Places, settings: Settings) -> Self {
@@ -131,8 +121,13 @@ impl Sandbox {
 
     /// Sets up a sandbox on the workspace itself. This blocks for a few milliseconds.
     pub fn open(&self, confinement: Confinement) -> Result<Shell, Error> {
-        let started = self.start(confinement, Supervisor::start)?;
-        Ok(Shell::new(self.clone(), confinement, started, None))
+        self.begin_opening(confinement)?.finish()
+    }
+
+    /// Like [`open`](Self::open), but the set-up goes on while the caller does something else.
+    /// It is quickest, and the supervisor smallest, early in `main` before any thread has started.
+    pub fn begin_opening(&self, confinement: Confinement) -> Result<Opening, Error> {
+        Ok(Opening::begin(self, self.plan(confinement)?)?)
     }
 
     /// Sets up a delegate's sandbox on a copy of the workspace, or returns `None` where an overlay
@@ -146,11 +141,11 @@ impl Sandbox {
             return Ok(None);
         }
         let Ok(scratch) = Scratch::create(&plan.state_dir) else { return Ok(None) };
-        plan.level = SandboxLevel::Full;
         plan.overlay = Some(scratch.path().to_owned());
-        let Ok(mut started) = self.attempt(&plan, Supervisor::start)? else { return Ok(None) };
+        let workspace = plan.workspace.clone();
+        let Some(mut started) = Opening::begin(self, plan)?.exactly()? else { return Ok(None) };
         // Asked only now, since it may walk the workspace.
-        if !jail::can_copy(&plan.workspace, scratch.path()) {
+        if !jail::can_copy(&workspace, scratch.path()) {
             started.supervisor.close();
             return Ok(None);
         }
@@ -170,8 +165,8 @@ impl Sandbox {
         args: &[OsString],
         ready: impl FnOnce(&Enforcement),
     ) -> Result<Attached, Error> {
-        let Started { mut supervisor, enforcement, .. } =
-            self.start(confinement, Supervisor::fork)?;
+        let plan = Plan { runs_at_once: true, ..self.plan(confinement)? };
+        let Started { mut supervisor, enforcement, .. } = Opening::begin(self, plan)?.best()?;
         ready(&enforcement);
         let signals = Signals::catch(ENDING)?;
         let job = self.job(program.into(), args.to_vec(), enforcement.level);
@@ -186,48 +181,31 @@ impl Sandbox {
         ended.map(|ended| Attached { code: ended.code, reverted: ended.reverted.note() })
     }
 
-    /// Tries each acceptable level, best first. Only a whole set-up shows whether one works.
-    pub(crate) fn start(&self, confinement: Confinement, launch: Launch) -> Result<Started, Error> {
-        let mut plan = self.plan(confinement)?;
-        let needed = self.settings.min_level.max(SandboxLevel::Reduced);
-        let mut reasons = Vec::new();
-        let mut levels = vec![SandboxLevel::Full, SandboxLevel::Reduced];
-        levels.retain(|level| (needed..=self.settings.max_level).contains(level));
-        if self.is_off {
-            levels = vec![SandboxLevel::None];
-            reasons.push("`--sandbox off` was given".to_owned());
-        } else if self.settings.max_level < SandboxLevel::Full {
-            reasons.push(format!("`sandbox.max_level` is {}", self.settings.max_level));
-        }
-        for level in levels {
-            plan.level = level;
-            match self.attempt(&plan, launch)? {
-                Ok(mut started) => {
-                    started.enforcement.shortfall =
-                        (!reasons.is_empty()).then(|| reasons.join(", and "));
-                    return Ok(started);
-                }
-                Err(reason) => reasons.push(reason),
-            }
-        }
-        reasons.dedup();
-        Err(Error::Unavailable { needed, reason: reasons.join(", and ") })
-    }
-
-    fn attempt(&self, plan: &Plan, launch: Launch) -> io::Result<Result<Started, String>> {
-        let mut supervisor = launch(&self.launcher)?;
-        let outcome = match supervisor.confine(plan) {
-            // Another sandbox around this one may answer a forbidden call by killing the caller.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Err(format!("the supervisor was ended while it set up level {}", plan.level))
-            }
-            outcome => outcome?,
-        };
-        Ok(outcome.map(|(enforcement, copy)| Started { supervisor, enforcement, copy }))
-    }
-
+    /// A plan for the highest level that is allowed.
     fn plan(&self, confinement: Confinement) -> Result<Plan, Error> {
-        Plan::new(&self.places, &self.settings, &self.env, confinement)
+        let plan = Plan::new(&self.places, &self.settings, &self.env, confinement)?;
+        let level = if self.is_off { SandboxLevel::None } else { self.settings.max_level };
+        let needed = self.lowest_level();
+        if level < needed && !self.is_off {
+            return Err(Error::Unavailable {
+                needed,
+                reason: self.why_not_full().unwrap_or_default(),
+            });
+        }
+        Ok(Plan { level, ..plan })
+    }
+
+    pub(crate) fn lowest_level(&self) -> SandboxLevel {
+        self.settings.min_level.max(SandboxLevel::Reduced)
+    }
+
+    /// What keeps level `full` from being tried.
+    pub(crate) fn why_not_full(&self) -> Option<String> {
+        match self.settings.max_level {
+            _ if self.is_off => Some("`--sandbox off` was given".into()),
+            SandboxLevel::Full => None,
+            level => Some(format!("`sandbox.max_level` is {level}")),
+        }
     }
 
     pub(crate) fn job(&self, program: OsString, args: Vec<OsString>, level: SandboxLevel) -> Job {

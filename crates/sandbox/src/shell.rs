@@ -13,9 +13,9 @@ use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::opening::Started;
 use crate::output::{Capture, hint};
 use crate::process::{read, read_now};
-use crate::sandbox::Started;
 use crate::scratch::Scratch;
 use crate::supervisor::Supervisor;
 use crate::{Enforcement, Error, Sandbox};
@@ -127,7 +127,7 @@ impl Shell {
 
     /// Replaces a supervisor that has been killed, but never with a weaker one.
     fn restart(&self) -> Result<Supervisor, Error> {
-        let start = || self.sandbox.start(self.confinement, Supervisor::start);
+        let start = || self.sandbox.begin_opening(self.confinement)?.best();
         let started = (!self.is_copy).then(start).transpose()?;
         let started = started.filter(|it| it.enforcement.level == self.enforcement.level);
         Ok(started.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?.supervisor)

@@ -11,7 +11,7 @@ pub mod sandbox;
 use std::sync::Arc;
 
 use anyhow::Result;
-use depute_agent_core::ports::Ports;
+use depute_agent_core::ports::{Ports, Sandbox};
 use depute_agent_core::{AgentSettings, Engine, Settings, SubtaskSettings};
 use depute_protocol::ApprovalMode;
 
@@ -31,6 +31,17 @@ pub fn engine(
     approval: ApprovalMode,
     trust: &[String],
 ) -> Result<Arc<Engine>> {
+    engine_with(sandbox::connect(context), context, front, approval, trust)
+}
+
+/// Like [`engine`], with a sandbox that was connected earlier.
+pub fn engine_with(
+    sandbox: Arc<dyn Sandbox>,
+    context: &Context,
+    front: Front,
+    approval: ApprovalMode,
+    trust: &[String],
+) -> Result<Arc<Engine>> {
     let config = &context.config;
     let settings = Settings {
         agents: AgentSettings { roles: config.roles.clone(), max_depth: config.max_depth },
@@ -40,13 +51,14 @@ pub fn engine(
             forbid_out_of_workspace: config.allow_out_of_workspace == Some(false),
         },
     };
-    let engine = Engine::new(ports(context, front, approval, trust)?, settings);
+    let engine = Engine::new(ports(sandbox, context, front, approval, trust)?, settings);
     engine.recover()?.iter().for_each(|line| crate::terminal::notice(line));
     Ok(engine)
 }
 
 /// `trust`, unless it is empty, replaces the configured and default lists.
 fn ports(
+    sandbox: Arc<dyn Sandbox>,
     context: &Context,
     front: Front,
     approval: ApprovalMode,
@@ -59,6 +71,6 @@ fn ports(
         locks: files::locks(context)?,
         models: models::connect(context, front)?,
         policy: policy::connect(context, approval, trust)?,
-        sandbox: sandbox::connect(context)?,
+        sandbox,
     })
 }

@@ -1,7 +1,7 @@
 //! Fills the `Sandbox` port.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,19 +10,23 @@ use depute_agent_core::ports::{
 };
 use depute_protocol::{CommandOutput, Confinement, FileError, ObservedChanges, SandboxLevel};
 use depute_sandbox::files::{self, Overlay, Workspace};
-use depute_sandbox::{Enforcement, Isolated, Places};
+use depute_sandbox::{Enforcement, Isolated, Opening, Places};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::Switch;
 use crate::context::Context;
 use crate::terminal;
 
-pub fn connect(context: &Context) -> anyhow::Result<Arc<dyn Sandbox>> {
-    Ok(Arc::new(Sandboxes {
-        maker: configured(context),
-        workspace: context.paths.workspace.clone(),
-        state_dir: context.paths.state_dir.clone(),
-    }))
+pub fn connect(context: &Context) -> Arc<dyn Sandbox> {
+    Arc::new(Sandboxes::new(context))
+}
+
+/// Like `connect`, and starts on the parent agent's sandbox, which its first request waits for.
+pub fn connect_for_parent(context: &Context) -> Arc<dyn Sandbox> {
+    let sandboxes = Sandboxes::new(context);
+    // A failure is met again, and reported, when the sandbox is opened.
+    let parents = Mutex::new(sandboxes.maker.begin_opening(Confinement::Parent).ok());
+    Arc::new(Sandboxes { parents, ..sandboxes })
 }
 
 /// The library's sandbox, as the config and the flags have it.
@@ -58,6 +62,19 @@ struct Sandboxes {
     maker: depute_sandbox::Sandbox,
     workspace: PathBuf,
     state_dir: PathBuf,
+    /// The parent agent's sandbox, if it was begun and has not been asked for yet.
+    parents: Mutex<Option<Opening>>,
+}
+
+impl Sandboxes {
+    fn new(context: &Context) -> Self {
+        Self {
+            maker: configured(context),
+            workspace: context.paths.workspace.clone(),
+            state_dir: context.paths.state_dir.clone(),
+            parents: Mutex::default(),
+        }
+    }
 }
 
 #[async_trait]
@@ -68,7 +85,11 @@ impl Sandbox for Sandboxes {
         shown: &[&Path],
     ) -> Result<Arc<dyn Shell>, SandboxError> {
         let maker = shown.iter().fold(self.maker.clone(), |maker, path| maker.showing(path.into()));
-        let opening = tokio::task::spawn_blocking(move || maker.open(confinement));
+        let is_parents = confinement == Confinement::Parent && shown.is_empty();
+        let begun = self.parents.lock().ok().filter(|_| is_parents).and_then(|mut it| it.take());
+        let opening = tokio::task::spawn_blocking(move || {
+            begun.map_or_else(|| maker.open(confinement), Opening::finish)
+        });
         let shell = opening.await.map_err(failure)?.map_err(failure)?;
         announce(shell.enforcement());
         Ok(Arc::new(ConfinedShell(shell)))

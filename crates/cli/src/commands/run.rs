@@ -40,6 +40,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.paths.require_project()?;
+    let sandbox = adapters::sandbox::connect_for_parent(context);
     let is_terminal = std::io::stdin().is_terminal();
     let usual = if is_terminal { ApprovalMode::Interactive } else { ApprovalMode::Delegated };
     let approval = args.approval.unwrap_or(usual);
@@ -51,7 +52,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         _ => Some(read_prompt().map_err(|failure| failure::Usage(failure.details))?),
     };
     super::block_on(async {
-        let engine = adapters::engine(context, Front::CommandLine, approval, &args.trust)?;
+        let engine =
+            adapters::engine_with(sandbox, context, Front::CommandLine, approval, &args.trust)?;
         let screen = Screen::new();
         let input = Arc::new(Input::new(screen.clone()));
         let mut conversation = engine.converse(has_user.then(|| input.clone() as Arc<dyn User>));

@@ -94,7 +94,7 @@ impl Jail {
         plan: &Plan,
         stdio: &[OwnedFd],
     ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
-        if let Some(view) = &mut self.view {
+        if let Some(view) = self.view.as_mut().filter(|_| !plan.runs_at_once) {
             view.refresh(plan)?;
         }
         if self.rules.as_ref().is_some_and(Rules::is_stale) {

@@ -45,7 +45,6 @@ pub(super) struct View {
     /// mount when a program outside replaces the file, as editors and git do.
     held: BTreeMap<PathBuf, (Mount, bool)>,
     caches: Vec<Mount>,
-    is_used: bool,
 }
 
 impl View {
@@ -96,9 +95,6 @@ impl View {
 
     /// Hides secrets that have been made or replaced, and shows what has been added to caches.
     pub fn refresh(&mut self, plan: &Plan) -> io::Result<()> {
-        if !std::mem::replace(&mut self.is_used, true) {
-            return Ok(());
-        }
         for cache in &self.caches {
             let _ = cache.forget_lookups();
         }

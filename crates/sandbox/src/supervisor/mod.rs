@@ -79,8 +79,7 @@ impl Supervisor {
         Ok(Self { socket, pid: Some(Pid::from_raw(child.id().cast_signed())) })
     }
 
-    /// Like `start`, without loading the program again if this process has one thread. A fork
-    /// holds on to its parent's memory, so this suits only a parent that does little else.
+    /// Like `start`, without loading the program again if this process has one thread.
     pub fn fork(launcher: &Launcher) -> io::Result<Self> {
         // A folder has two links, and one more for each folder in it.
         let has_one_thread = std::fs::metadata("/proc/self/task").is_ok_and(|it| it.nlink() == 3);
@@ -97,17 +96,19 @@ impl Supervisor {
         if dup2_stdin(theirs).and(dup2_stdout(&null)).and(dup2_stderr(&null)).is_err() {
             std::process::abort();
         }
+        signals::forget_handlers();
         serve::erase_environment();
         serve::serve_and_exit()
     }
 
-    /// Sets up a sandbox for every later job. Also returns the workspace's folder, if that is a
-    /// copy. The inner error is the reason why the plan's level cannot be had.
-    pub fn confine(
-        &mut self,
-        plan: &Plan,
-    ) -> io::Result<Result<(Enforcement, Option<OwnedFd>), String>> {
-        wire::send(&self.socket, &Request::Confine(Box::new(plan.clone())), &[])?;
+    /// Starts setting up a sandbox for every later job. Call `confined` next.
+    pub fn confine(&self, plan: &Plan) -> io::Result<()> {
+        wire::send(&self.socket, &Request::Confine(Box::new(plan.clone())), &[])
+    }
+
+    /// Waits for the sandbox. Also returns the workspace's folder, if that is a copy. The inner
+    /// error is the reason why the plan's level cannot be had.
+    pub fn confined(&mut self) -> io::Result<Result<(Enforcement, Option<OwnedFd>), String>> {
         loop {
             match wire::receive(&self.socket)? {
                 (Reply::Moved(pid), _) => reap(self.pid.replace(Pid::from_raw(pid))),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction, signal};
 
 use super::wire::retry;
 
@@ -66,6 +66,19 @@ impl Signals {
         let mut number = [0];
         (&self.0).read_exact(&mut number)?;
         Ok(Wake::Signal(Signal::try_from(i32::from(number[0]))?))
+    }
+}
+
+/// Does to signal handlers what executing a program would.
+pub(super) fn forget_handlers() {
+    for number in Signal::iterator() {
+        #[expect(unsafe_code)]
+        // SAFETY: this installs no handler.
+        unsafe {
+            if matches!(signal(number, SigHandler::SigDfl), Ok(SigHandler::SigIgn)) {
+                let _ = signal(number, SigHandler::SigIgn);
+            }
+        }
     }
 }
 

@@ -148,6 +148,17 @@ async fn protection_follows_files_that_are_made_or_replaced_between_commands() {
     }
 }
 
+#[tokio::test]
+async fn a_secret_that_is_made_or_replaced_before_the_first_command_is_hidden() {
+    for scene in Scene::each() {
+        scene.unconfined("echo old > ~/.claude.json");
+        let shell = scene.shell();
+        scene.unconfined("echo canary | tee ~/new ~/.netrc; mv ~/new ~/.claude.json");
+        let output = run(&shell, "cat ~/.claude.json ~/.netrc 2>/dev/null; echo ran").await;
+        assert_eq!(output.excerpt, "ran\n");
+    }
+}
+
 #[test]
 fn a_workspace_inside_a_secret_folder_works_and_shows_nothing_beside_it() {
     for scene in Scene::each() {
