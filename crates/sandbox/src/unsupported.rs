@@ -28,7 +28,7 @@ impl Jail {
         &mut self,
         _: &Plan,
         _: &[OwnedFd],
-    ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+    ) -> io::Result<impl Fn() -> io::Result<()> + Send + Sync + use<>> {
         Ok(|| Ok(()))
     }
 

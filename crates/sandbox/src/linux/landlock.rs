@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -11,8 +11,9 @@ use std::time::SystemTime;
 use depute_protocol::SandboxLevel;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    RulesetCreatedAttr, Scope,
 };
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::stat::fstat;
 
@@ -140,7 +141,7 @@ impl Rules {
     pub fn for_command(
         &mut self,
         stdio: &[OwnedFd],
-    ) -> io::Result<impl FnOnce() -> io::Result<()> + Send + Sync + use<>> {
+    ) -> io::Result<impl Fn() -> io::Result<()> + Send + Sync + use<>> {
         for fd in stdio {
             let is_written = fcntl(fd, FcntlArg::F_GETFL)? & libc::O_ACCMODE != libc::O_RDONLY;
             if is_written
@@ -150,10 +151,14 @@ impl Rules {
                 let _ = self.add(fd, self.handled & (AccessFs::WriteFile | AccessFs::Truncate));
             }
         }
-        let ruleset = self.ruleset.try_clone()?;
-        Ok(move || match ruleset.restrict_self() {
-            Ok(status) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
-            _ => Err(io::Error::from_raw_os_error(libc::ENOSYS)),
+        // The crate's own call would consume the ruleset, in memory that the supervisor shares.
+        let ruleset = Option::<OwnedFd>::from(self.ruleset.try_clone()?).ok_or(Errno::ENOSYS)?;
+        Ok(move || {
+            #[expect(unsafe_code)]
+            // SAFETY: no pointer is passed.
+            let result =
+                unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) };
+            Ok(Errno::result(result).map(drop)?)
         })
     }
 }

@@ -93,21 +93,21 @@ impl Jail {
         &mut self,
         plan: &Plan,
         stdio: &[OwnedFd],
-    ) -> io::Result<impl FnMut() -> io::Result<()> + Send + Sync + use<>> {
+    ) -> io::Result<impl Fn() -> io::Result<()> + Send + Sync + use<>> {
         if let Some(view) = self.view.as_mut().filter(|_| !plan.runs_at_once) {
             view.refresh(plan)?;
         }
         if self.rules.as_ref().is_some_and(Rules::is_stale) {
             self.rules = Some(Rules::new(plan, self.temp.as_deref())?);
         }
-        let mut restrict = self.rules.as_mut().map(|rules| rules.for_command(stdio)).transpose()?;
+        let restrict = self.rules.as_mut().map(|rules| rules.for_command(stdio)).transpose()?;
         let (level, file_limits) = (plan.level, self.file_limits);
         Ok(move || {
             if let Some((soft, hard)) = file_limits {
                 setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
             }
             capabilities::drop_for(level)?;
-            restrict.take().map_or(Ok(()), |restrict| restrict())
+            restrict.as_ref().map_or(Ok(()), |restrict| restrict())
         })
     }
 

@@ -3,6 +3,7 @@
 
 mod serve;
 pub(crate) mod signals;
+mod spawn;
 mod tree;
 pub(crate) mod wire;
 

@@ -5,12 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 
 use super::signals::{ENDING, Signals, Wake};
+use super::spawn::spawn;
 use super::tree::Tree;
 use super::wire::{self, Ended, Job, Reply, Request};
 use crate::guard::{Guard, Keep};
@@ -64,7 +63,7 @@ fn serve() -> io::Result<()> {
         if let Request::RemoveAtExit(folder) = request {
             scratch.0.push(folder.into());
         } else if let Request::Run(job) = request {
-            let reply = session.run(&job, stdio, &signals);
+            let reply = session.run(job, stdio, &signals);
             let reply = reply.unwrap_or_else(|error| Reply::Failed(error.to_string()));
             wire::send(&session.socket, &reply, &[])?;
         }
@@ -93,23 +92,20 @@ impl Session {
         )
     }
 
-    fn run(&mut self, job: &Job, stdio: Vec<OwnedFd>, signals: &Signals) -> io::Result<Reply> {
-        let mut command = Command::new(&job.program);
-        command.args(&job.args).env_clear().envs(job.env.iter().cloned()).current_dir(&job.cwd);
-        before_exec(&mut command, detach);
-        let mut guard = None;
+    fn run(&mut self, mut job: Job, stdio: Vec<OwnedFd>, signals: &Signals) -> io::Result<Reply> {
+        let (mut confine, mut guard) = (None, None);
         if let Some((plan, keep)) = &self.confined {
-            before_exec(&mut command, self.jail.prepare(plan, &stdio)?);
-            command.envs(self.jail.variables(plan));
+            confine = Some(self.jail.prepare(plan, &stdio)?);
+            job.env.extend(
+                self.jail.variables(plan).into_iter().map(|(name, value)| (name.into(), value)),
+            );
             guard = Some((Guard::before_command(plan, &mut self.jail), plan, keep));
         }
-        let mut stdio = stdio.into_iter();
-        let mut next = || stdio.next().map_or_else(Stdio::null, Stdio::from);
-        let spawned = command.stdout(next()).stderr(next()).stdin(next()).spawn();
-        // This closes our copies of the job's pipes.
-        drop(command);
+        let spawned = spawn(&job, &stdio, move || confine.as_ref().map_or(Ok(()), |it| it()));
+        // The job's pipes are to close when the job ends.
+        drop(stdio);
         let mut tree = match spawned {
-            Ok(child) => Tree::new(child.id()),
+            Ok(leader) => Tree::new(leader),
             Err(error) => {
                 return Ok(Reply::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)));
             }
@@ -144,25 +140,6 @@ fn close_inherited() {
             libc::close(fd);
         }
     }
-}
-
-fn before_exec(
-    command: &mut Command,
-    step: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
-) {
-    #[expect(unsafe_code)]
-    // SAFETY: the supervisor has one thread, so its forked child may call anything.
-    unsafe {
-        command.pre_exec(step);
-    }
-}
-
-/// Leaves the terminal behind, and ties the job's leader to the supervisor's life.
-fn detach() -> io::Result<()> {
-    nix::unistd::setsid()?;
-    #[cfg(target_os = "linux")]
-    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    Ok(())
 }
 
 /// Returns when the job's leader has ended, or the job has been asked to end and had time to.

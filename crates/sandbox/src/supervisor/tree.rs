@@ -18,8 +18,8 @@ pub(super) struct Tree {
 
 impl Tree {
     /// `leader` is a child of this process, and leads its own process group.
-    pub fn new(leader: u32) -> Self {
-        Self { leader: Pid::from_raw(leader.cast_signed()), code: None }
+    pub fn new(leader: Pid) -> Self {
+        Self { leader, code: None }
     }
 
     pub fn leader_has_ended(&mut self) -> bool {

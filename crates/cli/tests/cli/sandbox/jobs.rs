@@ -73,3 +73,15 @@ fn an_empty_config_may_be_a_device() {
         scene.confined("echo > /dev/null").success();
     }
 }
+
+#[test]
+fn a_program_starts_as_it_would_from_a_shell() {
+    for scene in Scene::each() {
+        // Found on `PATH`, with no `#!`, and given more arguments than a small stack would hold.
+        scene.unconfined("echo 'echo $#; yes | head -1' > ../bin/plain; chmod +x ../bin/plain");
+        let mut command = scene.command(["sandbox", "--", "plain"]);
+        let run = scene.run(command.args(vec!["a"; 20_000])).success();
+        assert_eq!(run.stdout, "20000\ny\n");
+        assert!(!run.stderr.contains("Broken pipe"), "{run}");
+    }
+}
