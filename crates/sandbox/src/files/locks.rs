@@ -5,9 +5,9 @@
 //! Within a process, tasks first line up at an in-memory lock, so only one at a time has a place.
 
 use std::collections::HashMap;
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
@@ -24,6 +24,7 @@ use tokio::sync::RwLock;
 
 use super::error::Context;
 use super::{Result, lock};
+use crate::paths::create_private_folder;
 
 /// The version is that of the file's layout.
 const FILE_NAME: &str = "locks-v1";
@@ -215,11 +216,7 @@ impl LockFile {
             return Ok(file);
         }
         let folder = self.path.parent().unwrap_or(&self.path);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)
-            .cannot("create the state folder", folder)?;
+        create_private_folder(folder).cannot("create the state folder", folder)?;
         let file = File::options()
             .read(true)
             .write(true)

@@ -1,8 +1,8 @@
 //! What commands changed in the workspace itself, found by comparing with saved contents.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,6 +15,7 @@ use super::error::Context;
 use super::ignores::{Purpose, Rules};
 use super::walk::{Folder, Listed, Visitor, walk};
 use super::{MAX_TRACKED_BYTES, Result, Workspace, lock};
+use crate::paths::create_private_folder;
 
 /// The coarsest tick of any file system's clock. A file that changed more recently than this could
 /// change again and keep its stamp, so its bytes are compared.
@@ -204,7 +205,7 @@ struct Saved {
 
 impl Store {
     fn new(folder: &Path) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot("create", folder)?;
+        create_private_folder(folder).cannot("create", folder)?;
         let file = tempfile::tempfile_in(folder).cannot("save a snapshot in", folder)?;
         Ok(Self { folder: folder.into(), file, end: AtomicU64::new(0) })
     }
