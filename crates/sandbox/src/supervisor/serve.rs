@@ -3,10 +3,14 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
 use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, setpgid, setsid};
 
 use super::signals::{ENDING, Signals, Wake};
 use super::spawn::spawn;
@@ -42,7 +46,7 @@ fn serve() -> io::Result<()> {
     close_inherited();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // A signal to the parent's process group must not take the supervisor with it.
-    nix::unistd::setsid()?;
+    leave_terminal()?;
     #[cfg(target_os = "linux")]
     {
         nix::sys::prctl::set_child_subreaper(true)?;
@@ -126,6 +130,20 @@ impl Drop for Scratch {
             let _ = crate::paths::remove_tree(folder);
         }
     }
+}
+
+/// Leaves the parent's process group and terminal. `setsid` does both, but on Linux it also makes a
+/// new scheduling group, which on a busy machine waits milliseconds for its first turn.
+fn leave_terminal() -> nix::Result<()> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let has_left = cfg!(target_os = "linux")
+        && match open("/dev/tty", flags, Mode::empty()) {
+            #[expect(unsafe_code)]
+            // SAFETY: this request takes no argument.
+            Ok(terminal) => unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _) == 0 },
+            Err(error) => error == Errno::ENXIO,
+        };
+    if has_left { setpgid(Pid::this(), Pid::this()) } else { setsid().map(drop) }
 }
 
 /// Descriptors that the parent was itself given would otherwise reach every job.

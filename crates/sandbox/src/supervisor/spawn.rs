@@ -1,4 +1,4 @@
-//! Starts a job's first process, in a session of its own.
+//! Starts a job's first process, in a process group of its own.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setpgid, setsid};
 
 use super::wire::Job;
 
@@ -21,12 +21,16 @@ pub(super) fn spawn(
     let stdio = [2, 0, 1].map(|index| stdio.get(index).map_or(null.as_fd(), AsFd::as_fd));
     // Of two with one name, the later counts.
     let env = job.env.iter().map(|(name, value)| (name, value)).collect();
+    // In a namespace of its own the job can name no other group of its session, so it needs no
+    // new one. The supervisor has left the terminal already.
+    let shares_session = std::process::id() == 1;
     start(job, env, stdio, move || {
-        nix::unistd::setsid().map_err(Into::into).and_then(|_| confine())
+        if shares_session { setpgid(Pid::this(), Pid::this()) } else { setsid().map(drop) }?;
+        confine()
     })
 }
 
-/// As `posix_spawn` does, this lends its memory to the child, which is half a millisecond quicker
+/// As `posix_spawn` does, this lends its memory to the child, which is quicker
 /// than the fork that `Command` needs in order to run `prepare`.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]

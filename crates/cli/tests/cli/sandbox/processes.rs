@@ -117,3 +117,28 @@ fn promise_11_outside_processes_and_the_supervisor_are_safe() {
         scene.wait(sleeper).success();
     }
 }
+
+#[test]
+fn a_command_reads_a_terminal_on_stdin_but_is_outside_its_control() {
+    use std::io::Write;
+    use std::os::unix::process::CommandExt;
+
+    for scene in Scene::each() {
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        let script = "read line; echo $line; : < /dev/tty && echo controlled";
+        let mut command = scene.sandbox_command(&[], script);
+        #[expect(unsafe_code, reason = "the terminal is taken between fork and exec")]
+        // SAFETY: the closure only makes system calls.
+        unsafe {
+            command.stdin(terminal.slave).pre_exec(|| {
+                nix::unistd::setsid()?;
+                Ok(nix::errno::Errno::result(nix::libc::ioctl(0, nix::libc::TIOCSCTTY, 0))
+                    .map(drop)?)
+            });
+        }
+        let mut keyboard = std::fs::File::from(terminal.master);
+        keyboard.write_all(b"typed\n").unwrap();
+        let run = scene.run(&mut command);
+        assert_eq!(run.stdout, "typed\n", "{run}");
+    }
+}
