@@ -77,12 +77,7 @@ fn output(command: &mut Command) -> Result<String> {
 
 /// Builds depute as users do, and gives the binary's path.
 fn release_binary() -> Result<PathBuf> {
-    release_binary_with(&[])
-}
-
-/// Like [`release_binary`], with further arguments for cargo.
-fn release_binary_with(args: &[&str]) -> Result<PathBuf> {
-    run(cargo().args(["build", "--release", "--locked", "--package", "depute"]).args(args))?;
+    run(cargo().args(["build", "--release", "--locked", "--package", "depute"]))?;
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
     Ok(root().join(target).join("release/depute"))
 }

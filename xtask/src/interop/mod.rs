@@ -75,7 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// Builds the suite, which is empty without `--cfg interop`, and gives its path.
 fn build_tests() -> Result<PathBuf> {
     let output = crate::cargo()
-        .args(["rustc", "--package", "depute", "--test", "interop"])
+        .args(["rustc", "--package", "depute", "--no-default-features", "--test", "interop"])
         .args(["--message-format", "json-render-diagnostics", "--", "--cfg", "interop"])
         .stderr(Stdio::inherit())
         .output()?;
@@ -97,6 +97,6 @@ fn list(tests: &Path, filters: &[String]) -> Result<Vec<String>> {
 fn embedded_binary(args: &Args) -> Result<PathBuf> {
     match &args.embedded_binary {
         Some(path) => Ok(std::path::absolute(path)?),
-        None => crate::release_binary_with(&["--features", "embedded"]),
+        None => crate::release_binary(),
     }
 }
