@@ -49,7 +49,9 @@ impl Engine {
         };
         if writes.is_empty() {
             return refuse(match first {
-                FoundTask { status: TaskStatus::Undone, .. } => "that task has already been undone",
+                FoundTask { status: TaskStatus::Undone, .. } => {
+                    "that task has already been undone; `depute tasks` lists what came after it"
+                }
                 FoundTask { kind: TaskKind::Subtask, status: TaskStatus::Done, .. } => {
                     "that task kept no changes of its own; if it was in a gated wave, undo the wave"
                 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "SandboxSettings")]
 pub struct Settings {
-    /// Whether commands may use the network, this machine's own loopback included. Default: false.
+    /// Whether commands may use the network, this machine's own loopback included.
     pub network: bool,
     /// Further paths that commands may write, and whose sockets they may connect to. `~` is the
     /// home folder, and a relative path starts at the workspace.
@@ -22,12 +22,12 @@ pub struct Settings {
     /// Further variables to pass in. A final `*` matches any ending.
     pub env: Vec<String>,
     /// Whether commands may connect to any unix socket that they can see. Through some, such as
-    /// Docker's, they can leave the sandbox. Default: false.
+    /// Docker's, they can leave the sandbox.
     pub unix_sockets: bool,
-    /// Commands are refused below this level: `reduced` (the default) or `full`. Only
+    /// Commands are refused below this level: `reduced` or `full`. Only
     /// `--sandbox off` runs them unconfined.
     pub min_level: SandboxLevel,
-    /// The highest level to try, to see how a project fares on a lesser machine. Default: `full`.
+    /// The highest level to try, to see how a project fares on a lesser machine.
     pub max_level: SandboxLevel,
 }
 

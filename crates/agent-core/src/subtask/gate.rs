@@ -36,19 +36,27 @@ pub(super) fn check_trusted(policy: &dyn Policy, commands: &[String]) -> Result<
     Ok(())
 }
 
+/// The bare name that a command starts with. No reply can make up for that program being missing.
+fn program_on_path(command: &str) -> Option<&str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.+-".contains(c);
+    // With these it may define a function, or have a fallback of its own.
+    let may_cope = command.contains("()") || command.contains("||");
+    command.split_whitespace().next().filter(|word| !may_cope && word.chars().all(is_plain))
+}
+
 /// The probe commands that have passed, so that a wave does not set up a sandbox for each subtask.
 #[derive(Default)]
-pub(crate) struct Probes(tokio::sync::Mutex<HashSet<&'static str>>);
+pub(crate) struct Probes(tokio::sync::Mutex<HashSet<String>>);
 
 impl Probes {
     /// Whether `probe` passes in the sandbox. Fails where there can be no sandbox.
-    async fn passes(&self, task: &Task, probe: &'static str) -> Result<bool, Failure> {
+    async fn passes(&self, task: &Task, probe: &str) -> Result<bool, Failure> {
         let mut passed = task.unless_stopped(self.0.lock()).await?;
         if !passed.contains(probe) {
             let shell = task.ports().sandbox.open(Confinement::Delegate, &[]).await?;
             task.emit(EventKind::SandboxReady { level: shell.level() });
             if shell.run(probe, PROBE_TIMEOUT, &task.cancel).await?.succeeded() {
-                passed.insert(probe);
+                passed.insert(probe.to_owned());
             }
         }
         Ok(passed.contains(probe))
@@ -94,7 +102,16 @@ impl Gate {
         if commands.is_empty() {
             return Ok(None);
         }
-        task.engine.probes.passes(task, "true").await?;
+        for command in commands {
+            let program = program_on_path(command).unwrap_or("true");
+            if !task.engine.probes.passes(task, &format!("type -- {program}")).await? {
+                let details = format!(
+                    "the gate runs `{program}`, which is not on the sandbox's PATH; \
+                     install it, or give its path"
+                );
+                return Err(Failure::new(ErrorCode::InvalidArgument, details));
+            }
+        }
         let check = |command: &String| Check { name: command.clone(), command: command.clone() };
         Ok(Some(Self::Commands(commands.iter().map(check).collect())))
     }

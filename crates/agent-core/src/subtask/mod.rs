@@ -27,6 +27,9 @@ use crate::ports::Policy;
 use crate::task::{Task, TaskSpec};
 use crate::{Answer, Caller, Engine, ErrorCode, Failure};
 
+/// How much of its prompt names a subtask that has no target.
+const LABEL_BYTES: usize = 30;
+
 impl Engine {
     /// Has a model answer a prompt or write one file, in rounds until the gate passes.
     pub async fn subtask(self: &Arc<Self>, request: SubtaskRequest, caller: &Caller) -> Answer {
@@ -60,7 +63,9 @@ fn spec<'a>(
         task_id: request.task_id.as_deref(),
         wave_id,
         prompt: &request.prompt,
-        label: request.target_file.as_deref().unwrap_or_default(),
+        label: (request.target_file.as_deref().or(request.task_id.as_deref())).unwrap_or_else(
+            || crate::text::head(request.prompt.lines().next().unwrap_or_default(), LABEL_BYTES),
+        ),
         tier: request.tier,
         effort: request.effort,
         target_file: plan.and_then(Plan::target_path).map(Into::into),

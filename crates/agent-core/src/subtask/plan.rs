@@ -94,7 +94,7 @@ fn check_arguments(request: &SubtaskRequest) -> Result<(), Failure> {
         "a gate judges a written file; give target_file too, or drop the gate",
     )?;
     if request.timeout == Some(0) {
-        return Err(Failure::new(ErrorCode::InvalidTimeout, "timeout must be 1 to 600 seconds"));
+        return Err(Failure::new(ErrorCode::InvalidTimeout, "timeout must be at least 1 second"));
     }
     if let (Some(mode), None) =
         (request.mode.filter(|&mode| mode != depute_protocol::Mode::Write), &request.target_file)

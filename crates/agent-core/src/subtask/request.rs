@@ -82,7 +82,14 @@ pub struct SubtaskRequest {
 #[serde(deny_unknown_fields)]
 pub struct ConvergenceTarget {
     /// The share of gate commands that must pass; 0.8 by default
-    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE"))]
+    #[cfg_attr(feature = "clap", arg(
+        long,
+        value_name = "SHARE",
+        help = "The share of gate commands that must pass; all by default",
+        // Asking for more rounds must not weaken the gate.
+        default_value_if("max_rounds", clap::builder::ArgPredicate::IsPresent, "1"),
+        default_value_if("backoff_seconds", clap::builder::ArgPredicate::IsPresent, "1"),
+    ))]
     pub min_score: Option<f64>,
     /// The most tries; 3 by default
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]

@@ -60,8 +60,11 @@ fn read_request(args: &Args) -> Result<WaveRequest, Failure> {
 fn describe(answer: &Value, context: &Context) -> String {
     let results = answer["results"].as_array().into_iter().flatten();
     let line = |result: &Value| {
-        answer::describe_write(result, context)
-            .unwrap_or_else(|| result["result"].as_str().unwrap_or_default().trim_end().into())
+        answer::describe_write(result, context).unwrap_or_else(|| {
+            let [task_id, reply] =
+                ["task_id", "result"].map(|key| result[key].as_str().unwrap_or_default());
+            format!("{task_id}: {}", reply.trim_end())
+        })
     };
     let gate = if answer["gate"].is_null() { "" } else { "; gate passed" };
     let wave_id = answer["wave_id"].as_str().unwrap_or_default();

@@ -11,7 +11,8 @@ use tokio::sync::watch;
 
 /// Some hosts restart their timeout at each notification, so silence is broken this often.
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A wave has thousands of events; only the latest in each such period is sent.
+/// A wave has thousands of events; only the latest in each such period is sent, and a call that is
+/// over sooner sends none.
 const MIN_GAP: Duration = Duration::from_millis(100);
 const MAX_MESSAGE_BYTES: usize = 200;
 
@@ -31,6 +32,7 @@ pub async fn relay<Work: Future>(
     let notify = async {
         let mut count = 0.0;
         loop {
+            tokio::time::sleep(MIN_GAP).await;
             let _ = tokio::time::timeout(HEARTBEAT, latest.changed()).await;
             count += 1.0;
             let message = latest.borrow_and_update().clone();
@@ -38,7 +40,6 @@ pub async fn relay<Work: Future>(
                 ProgressNotificationParam::new(token.clone(), count).with_message(message);
             // If the host has gone, the call's own cancellation says so.
             let _ = request.peer.notify_progress(progress).await;
-            tokio::time::sleep(MIN_GAP).await;
         }
     };
     tokio::select! {

@@ -161,8 +161,10 @@ pub(super) fn unknown(registry: &Registry, id: &str) -> RouteError {
     let ids: Vec<_> = usable.map(|entry| entry.about.id.as_str()).collect();
     let choice =
         if ids.is_empty() { String::new() } else { format!("use {}, or ", ids.join(", ")) };
+    let cause =
+        if registry.discover { "" } else { " (with `discover = false`, none is looked for)" };
     let message =
-        format!("there is no provider {id:?}; {choice}add it under [providers] in config");
+        format!("there is no provider {id:?}{cause}; {choice}add it under [providers] in config");
     RouteError { kind: RouteErrorKind::UnknownProvider, message }
 }
 

@@ -34,7 +34,10 @@ impl<'a> Tables<'a> {
             *page += &format!("| `{key}` | {} | {meaning} |\n", self.type_name(property));
         }
         for (key, property) in properties {
-            if let Some((name, inner)) = self.inner_object(property, format!("{prefix}{key}")) {
+            if let Some((name, inner)) = self.inner_object(property, format!("{prefix}{key}"))
+                // A wave's subtasks repeat another tool's arguments, without their descriptions.
+                && inner.to_string().contains("\"description\"")
+            {
                 *page += &format!("\n{} `{name}`\n\n", self.heading);
                 self.add(inner, &format!("{name}."), page);
             }

@@ -143,6 +143,31 @@ fn over_mcp_an_untrusted_gate_is_refused_before_any_spend() {
 }
 
 #[test]
+fn a_gate_whose_program_is_missing_is_refused_before_any_spend() {
+    let server = ModelServer::always(file_reply("x\n"));
+    let world = world_with(&server);
+    let subtask = |gate| world.depute(["subtask", "p", "--target-file", "a.txt", "--gate", gate]);
+    assert!(subtask("pytset -q").exits(2).stderr.contains("`pytset`"));
+    assert!(server.requests().is_empty());
+    for gate in ["pytset || true", "if true; then true; fi", "A=1 true", "f () { true; }; f"] {
+        subtask(gate).success();
+    }
+}
+
+#[test]
+fn asking_for_more_rounds_by_flag_does_not_weaken_the_gate() {
+    let server = ModelServer::always(file_reply("x\n"));
+    let world = world_with(&server);
+    let gates = ["true", "true", "true", "true", "false"].map(|gate| ["--gate", gate]).concat();
+    let subtask = |flags: &[&str]| {
+        world.depute([&["subtask", "p", "--target-file", "a.txt"], flags, &gates].concat())
+    };
+    subtask(&["--max-rounds", "2"]).exits(1);
+    subtask(&["--backoff-seconds", "0"]).exits(1);
+    subtask(&["--max-rounds", "2", "--min-score", "0.8"]).success();
+}
+
+#[test]
 fn gates_run_in_the_sandbox() {
     let server = ModelServer::always(file_reply("x\n"));
     let world = world_with(&server);
