@@ -184,7 +184,10 @@ fn suspicion(line: &str) -> Option<Suspicion> {
     let faint_hint =
         stock || cites_old_code || claims && (starts_pointing || ends_in_claim && one_clause);
 
-    if dotted_claim {
+    // `the rest is the same` may be a remark, but not once it speaks of the source text itself.
+    let claims_the_source = plain_claim && sentence.contains(" rest of ") && has("code");
+
+    if dotted_claim || claims_the_source {
         Some(Suspicion::Certain)
     } else if dotted_hint || plain_claim || marks_the_spot || names_the_rest {
         Some(Suspicion::Likely)

@@ -29,6 +29,7 @@ pub(crate) fn apply(source: &Source<'_>, reply: &str, mode: Mode) -> Result<Stri
     let cannot_be_numbered = source.file_type.is_code() && !source.file_type.has_tag("yaml");
     let numbered = (mode == Mode::Rewrite && !old.is_blank() || cannot_be_numbered)
         && gutter::is_on_most(&new.texts())
+        && !gutter::is_keyed_table(&new.texts())
         && !gutter::is_on_most(&old.texts());
     if numbered {
         let bare = gutter::strip(&new.texts()).ok_or_else(|| {

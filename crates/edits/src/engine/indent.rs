@@ -125,10 +125,16 @@ pub(super) fn added_lines<'a>(
 /// The hunk's added lines. One that repeats a misquoted old line gets the file's text.
 fn corrected<'a>(source: &Source<'_>, hunk: &Hunk<'a>, start: usize) -> Vec<Cow<'a, str>> {
     let old = hunk.old_lines().into_iter().zip(start..).map(|(line, at)| (line, source.line(at)));
-    let misquoted: HashMap<&str, &str> = old
-        .filter(|(line, real)| !is_blank(line) && !real.trim_start().starts_with(line.trim_start()))
-        .collect();
+    let is_misquoted = |&(line, real): &(&str, &str)| {
+        if is_blank(line) {
+            !line.is_empty() && real.is_empty()
+        } else {
+            !real.trim_start().starts_with(line.trim_start())
+        }
+    };
+    let misquoted: HashMap<&str, &str> = old.filter(is_misquoted).collect();
     let correct = |line: &'a str| match misquoted.get(line) {
+        Some(&"") => "".into(),
         Some(real) => [indent_of(line), real.trim_start()].concat().into(),
         None => line.into(),
     };

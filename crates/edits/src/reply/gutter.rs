@@ -1,5 +1,7 @@
 //! Line numbers that a model copied from a listing.
 
+use crate::text::is_blank;
+
 /// What listings put between the number and the line.
 const SEPARATORS: [&str; 6] = [" | ", "| ", "|", "\t", "→", ": "];
 
@@ -21,6 +23,14 @@ pub(crate) fn is_numbered(line: &str) -> bool {
 
 pub(crate) fn is_on_most(lines: &[&str]) -> bool {
     lines.iter().filter(|line| is_numbered(line)).count() * 2 > lines.len()
+}
+
+/// Whether the numbers are keys, as in `404: "gone",`. A listing has one on its first line, or
+/// counts from the top of the file.
+pub(crate) fn is_keyed_table(lines: &[&str]) -> bool {
+    let is_key = |line: &&str| split(line, ": ").is_some_and(|(number, _)| number > 2);
+    lines.iter().find(|line| !is_blank(line)).is_some_and(|line| !is_numbered(line))
+        && lines.iter().filter(|line| is_numbered(line)).all(is_key)
 }
 
 /// The lines without their numbers, if all have one and they count up by one.
