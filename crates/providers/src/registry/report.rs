@@ -182,6 +182,8 @@ impl Registry {
             let outcome = self.check(&candidate, &route).await;
             report.health = if outcome.ok { "ok" } else { "failing" };
             report.check = Some(outcome);
+        } else if check {
+            report.detect_reason += "; not checked, to avoid a download, unless --model names it";
         }
         report
     }
