@@ -104,8 +104,8 @@ fn insert_entry(connection: &Connection, write: WriteKey, entry: &JournalEntry) 
             after.as_ref().map(|contents| contents.kind.name()),
             before.as_ref().and_then(|contents| contents.sharing),
             after.as_ref().and_then(|contents| contents.sharing),
-            before.as_ref().map(|contents| &*contents.bytes),
-            after.as_ref().map(|contents| &*contents.bytes),
+            Contents::bytes_of(before),
+            Contents::bytes_of(after),
         ),
     )?;
     Ok(())

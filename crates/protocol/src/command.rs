@@ -39,6 +39,13 @@ pub enum CommandEnd {
     OutputLimit,
 }
 
+impl CommandEnd {
+    /// The code, if it ended by itself.
+    pub fn exit_code(self) -> Option<i32> {
+        if let Self::Exited(code) = self { Some(code) } else { None }
+    }
+}
+
 impl std::fmt::Display for CommandEnd {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

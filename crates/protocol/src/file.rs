@@ -25,6 +25,11 @@ impl Contents {
         Self { bytes: bytes.into(), kind, sharing: old.and_then(|old| old.sharing) }
     }
 
+    /// The bytes, if there is a file.
+    pub fn bytes_of(contents: &Option<Self>) -> Option<&[u8]> {
+        contents.as_ref().map(|contents| &*contents.bytes)
+    }
+
     /// Whether a path at which `found` was read is in the state `expected`.
     pub fn matches(found: Option<&Self>, expected: Option<&Self>) -> bool {
         let (Some(found), Some(expected)) = (found, expected) else { return found == expected };

@@ -4,8 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use depute_protocol::{
-    Access, ChangeType, CommandEnd, CommandOutput, Contents, Diff, EditTarget, EventKind,
-    FileChange,
+    Access, ChangeType, CommandOutput, Contents, Diff, EditTarget, EventKind, FileChange,
 };
 use serde::Serialize;
 
@@ -39,7 +38,7 @@ impl CommandRecord {
         if !output.reverted.is_empty() {
             outcome += ", but it changed protected files, which were put back";
         }
-        let exit_code = if let CommandEnd::Exited(code) = output.end { Some(code) } else { None };
+        let exit_code = output.end.exit_code();
         Self { command: command.to_owned(), outcome, exit_code, passed: output.succeeded() }
     }
 
@@ -189,12 +188,9 @@ fn inline(text: &str) -> String {
 
 /// A change's path and diff. A secret file's diff has its counts and no text.
 fn describe(task: &Task, change: &FileChange) -> (String, Diff) {
-    fn bytes(side: &Option<Contents>) -> Option<&[u8]> {
-        side.as_ref().map(|contents| &*contents.bytes)
-    }
     let path = shown(task.engine.root(), &change.path);
-    let target = EditTarget { path: &path, old: bytes(&change.before) };
-    let mut diff = task.ports().editor.diff(target, bytes(&change.after));
+    let target = EditTarget { path: &path, old: Contents::bytes_of(&change.before) };
+    let mut diff = task.ports().editor.diff(target, Contents::bytes_of(&change.after));
     if diff.change_type == ChangeType::Unchanged && !change.is_empty() {
         diff.change_type = ChangeType::Modified;
     }

@@ -36,11 +36,13 @@ impl Draft {
 
     /// The text that the next reply edits.
     pub(super) fn target(&self) -> EditTarget<'_> {
-        EditTarget { path: self.path.shown(), old: bytes(&self.current) }
+        EditTarget { path: self.path.shown(), old: Contents::bytes_of(&self.current) }
     }
 
     pub(super) fn text(&self) -> &str {
-        bytes(&self.current).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+        Contents::bytes_of(&self.current)
+            .and_then(|bytes| str::from_utf8(bytes).ok())
+            .unwrap_or_default()
     }
 
     /// The mode for the next reply, and the instructions that ask for it.
@@ -83,10 +85,12 @@ impl Draft {
     /// text instead, and whole-file ones are refused.
     pub(super) fn change(&mut self, task: &Task) -> Result<FileChange, Failure> {
         let mut fresh = Self::read(task, &self.path)?;
-        if fresh.original != self.original && bytes(&fresh.original) == bytes(&self.original) {
+        if fresh.original != self.original
+            && Contents::bytes_of(&fresh.original) == Contents::bytes_of(&self.original)
+        {
             // Only its mode has changed, and that stays.
-            self.current =
-                bytes(&self.current).map(|new| Contents::replacing(fresh.original.as_ref(), new));
+            self.current = Contents::bytes_of(&self.current)
+                .map(|new| Contents::replacing(fresh.original.as_ref(), new));
             self.original = fresh.original;
         } else if fresh.original != self.original {
             let changed = || Failure::from(FileError::Changed(self.path.shown().into()));
@@ -118,14 +122,11 @@ impl Draft {
         let diff = match &self.last_diff {
             Some(diff) if self.replies.len() == 1 => diff.clone(),
             _ => {
-                let original = EditTarget { path: self.path.shown(), old: bytes(&self.original) };
-                task.ports().editor.diff(original, bytes(&self.current))
+                let original =
+                    EditTarget { path: self.path.shown(), old: Contents::bytes_of(&self.original) };
+                task.ports().editor.diff(original, Contents::bytes_of(&self.current))
             }
         };
         task.emit(EventKind::FileChanged { path: self.path.shown().into(), diff });
     }
-}
-
-fn bytes(contents: &Option<Contents>) -> Option<&[u8]> {
-    contents.as_ref().map(|contents| &*contents.bytes)
 }

@@ -211,7 +211,7 @@ impl Check {
 
 impl CheckResult {
     fn new(name: &str, end: CommandEnd, complaint: Option<String>) -> Self {
-        let exit_code = if let CommandEnd::Exited(code) = end { Some(code) } else { None };
+        let exit_code = end.exit_code();
         let passed = complaint.is_none();
         Self { command: name.into(), passed, exit_code, output: complaint.unwrap_or_default(), end }
     }

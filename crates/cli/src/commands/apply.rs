@@ -67,7 +67,7 @@ fn apply(args: &Args, context: &Context) -> Result<Applied> {
     let before = workspace.read(&real, u64::MAX)?;
     let path = real.strip_prefix(workspace.root()).unwrap_or(&real).to_string_lossy().into_owned();
 
-    let target = EditTarget { path: &path, old: before.as_ref().map(|before| &*before.bytes) };
+    let target = EditTarget { path: &path, old: Contents::bytes_of(&before) };
     let options =
         Options { settings: context.config.edits.clone(), allow_shrink: args.allow_shrink };
     let edited = depute_edits::apply(args.mode, target, &reply, &options)?;

@@ -119,7 +119,7 @@ pub fn replace_file(path: &Path, old: Option<&[u8]>, new: &[u8]) -> Result<()> {
     let files = Workspace::at("/".into());
     let path = files.resolve(&std::path::absolute(path).cannot("find", path)?)?;
     let before = files.read(&path, u64::MAX)?;
-    if before.as_ref().map(|before| &*before.bytes) != old {
+    if Contents::bytes_of(&before) != old {
         return Err(FileError::Changed(path));
     }
     let after = Some(Contents::replacing(before.as_ref(), new));

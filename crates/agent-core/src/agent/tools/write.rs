@@ -87,7 +87,7 @@ impl Toolbox {
         let name = path.shown();
         let permit = self.place.permit(task, &path).await?;
         let before = self.place.files.read(path.real(), MAX_FILE_BYTES)?;
-        let old = before.as_ref().map(|contents| &*contents.bytes);
+        let old = Contents::bytes_of(&before);
         if old.is_some() {
             // A refusal quotes the nearest lines, and a diff quotes more.
             CheckedPath::new(&*self.place.files, &*self.policy, path.real(), Access::Read)?;
