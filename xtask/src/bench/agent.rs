@@ -9,6 +9,8 @@ use anyhow::Result;
 use depute_testkit::{ModelServer, Reply, World};
 use serde_json::json;
 
+use super::{median, millis, status_kib};
+
 const STEPS: usize = 300;
 const STEPS_IN_A_ROW: usize = 50;
 const WINDOW_TOKENS: usize = 32_000;
@@ -43,7 +45,7 @@ pub fn run(depute: &Path) -> Result<()> {
                 step: request.arrived - answered,
                 bare_command: started.elapsed(),
                 request_bytes: request.body.len(),
-                resident_kib: resident_kib(pid.load(Ordering::Relaxed)).unwrap_or_default(),
+                resident_kib: status_kib(pid.load(Ordering::Relaxed), "VmRSS:").unwrap_or_default(),
             });
         }
         *answered = Some(Instant::now());
@@ -62,11 +64,7 @@ pub fn run(depute: &Path) -> Result<()> {
     println!("| Steps | Median step ms | Bare `bash -c` ms | Largest request kB | Resident MiB |");
     println!("|---|---:|---:|---:|---:|");
     for (row, samples) in samples.lock().unwrap().chunks(STEPS_IN_A_ROW).enumerate() {
-        let median_ms = |time: fn(&Sample) -> Duration| {
-            let mut times: Vec<_> = samples.iter().map(time).collect();
-            times.sort();
-            times[times.len() / 2].as_secs_f64() * 1e3
-        };
+        let median_ms = |time: fn(&Sample) -> Duration| millis(median(samples.iter().map(time)));
         println!(
             "| {} to {} | {:.2} | {:.2} | {} | {:.1} |",
             row * STEPS_IN_A_ROW + 1,
@@ -79,10 +77,4 @@ pub fn run(depute: &Path) -> Result<()> {
     }
     println!("\nThe history restarted {} times.", summaries.load(Ordering::Relaxed));
     Ok(())
-}
-
-fn resident_kib(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    line.split_whitespace().next()?.parse().ok()
 }

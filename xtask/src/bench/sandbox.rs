@@ -166,7 +166,5 @@ fn endless_output(depute: &Path) -> Result<()> {
 }
 
 fn mebibytes(pid: &str, field: &str) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes: f64 = status.split(field).nth(1)?.split_whitespace().next()?.parse().ok()?;
-    Some(kibibytes / 1024.0)
+    Some(super::status_kib(pid, field)? as f64 / 1024.0)
 }

@@ -57,10 +57,7 @@ fn children(parent: Pid) -> Vec<Pid> {
 }
 
 fn resident_kib(pid: Pid) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let own = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
+    let own = crate::bench::status_kib(pid, "VmRSS:");
     own.unwrap_or(0) + children(pid).into_iter().map(resident_kib).sum::<u64>()
 }
 
