@@ -1,6 +1,6 @@
 //! Cancels, stops, timeouts and background work.
 
-use depute_testkit::{ModelServer, Reply};
+use depute_testkit::{McpClient, ModelServer, Pending, Reply};
 use serde_json::json;
 
 use super::*;
@@ -20,6 +20,14 @@ fn world_with_stubborn_cli() -> World {
     world
 }
 
+/// Starts the task `t`, and waits until its provider's child is running.
+fn start_stubborn_task(world: &World, client: &McpClient) -> Pending {
+    let arguments = json!({"prompt": "p", "target_file": "a.txt", "task_id": "t"});
+    let call = client.start_call("execute_subtask", arguments);
+    wait_for_file(world, "started");
+    call
+}
+
 #[track_caller]
 fn assert_nothing_survived(world: &World) {
     std::thread::sleep(Duration::from_secs(2));
@@ -28,7 +36,7 @@ fn assert_nothing_survived(world: &World) {
     assert!(!world.exists("marker") && !world.exists("a.txt"), "{:?}", world.files());
 }
 
-fn status(client: &depute_testkit::McpClient, task_id: &str) -> Value {
+fn status(client: &McpClient, task_id: &str) -> Value {
     done(client.call("inspect_task", json!({"task_id": task_id, "wait": 120})))["status"].clone()
 }
 
@@ -36,11 +44,7 @@ fn status(client: &depute_testkit::McpClient, task_id: &str) -> Value {
 fn case_06_a_cancel_ends_the_process_tree_and_writes_nothing() {
     let world = world_with_stubborn_cli();
     let client = world.mcp();
-    let call = client.start_call(
-        "execute_subtask",
-        json!({"prompt": "p", "target_file": "a.txt", "task_id": "t"}),
-    );
-    wait_for_file(&world, "started");
+    let call = start_stubborn_task(&world, &client);
     client.cancel(call);
     assert_eq!(status(&client, "t"), "cancelled");
     assert_nothing_survived(&world);
@@ -86,11 +90,7 @@ fn case_07_one_second_is_enough_for_a_quick_model_and_a_long_timeout_is_capped()
 fn case_25_stop_ends_the_task_from_any_process() {
     let world = world_with_stubborn_cli();
     let client = world.mcp();
-    let call = client.start_call(
-        "execute_subtask",
-        json!({"prompt": "p", "target_file": "a.txt", "task_id": "t"}),
-    );
-    wait_for_file(&world, "started");
+    let call = start_stubborn_task(&world, &client);
     failed(client.call("execute_subtask", json!({"prompt": "p", "task_id": "t"})), "TaskIdInUse");
     let stop = |id| world.mcp().call("stop_subtask", json!({"task_id": id}));
     assert_eq!(done(stop("t"))["status"], "stopped");
